@@ -8,7 +8,7 @@ import pytest
 
 from tpustack.jobs.logs import stored_logs
 from tpustack.jobs.plan import settled
-from tpustack.jobs.record import JobStore, Record
+from tpustack.jobs.record import JobStore, RunRecord
 from tpustack.sandbox import google
 from tpustack.worker.job import upload
 from tpustack.worker.job.bucket import record_outcome
@@ -68,7 +68,9 @@ def test_a_keeper_leaves_alone_a_record_that_it_cannot_read_or_that_moved_on(fak
     fake.put_object("runs", first, "{")
     run = Claims("a").claim(orders_for(store))
     assert run["record"] == second
-    fake.put_object("runs", first, Record("r", 1, "waiting", "another", None).to_bytes().decode())
+    fake.put_object(
+        "runs", first, RunRecord("r", 1, "waiting", "another", None).to_bytes().decode()
+    )
     record_outcome(run, {"state": "stopped"}, 5)
     record_outcome(run, {"state": "interrupted"}, 5)
     assert Claims("b").claim(orders_for(store)) is None
@@ -93,7 +95,7 @@ def test_a_log_reaches_the_bucket_whole_in_few_pieces(fake, tmp_path, monkeypatc
         upload.upload_log(str(log), "runs", "fit/logs/r/1/train/0", 5)
         if number == 9 and seed:  # a crash of the machine loses the mark
             (tmp_path / "log.sent").unlink()
-    [stored] = stored_logs(JobStore("runs", "fit"), [Record("r", 1, "running", "go", None)])
+    [stored] = stored_logs(JobStore("runs", "fit"), [RunRecord("r", 1, "running", "go", None)])
     assert b"".join(stored.content()) == written
     assert stored.last(70) == b"".join(written.splitlines(True)[-70:])
     assert len(stored.pieces) <= (1 + bool(seed)) * (len(written) // 100 + 1)

@@ -9,10 +9,10 @@ import pytest
 
 from tests.support.google_rest import ZONE, Rest
 from tpustack.base.errors import BadInput, TpustackError
-from tpustack.jobs.decide import Wanted, decide
+from tpustack.jobs.decide import WantedJob, decide
 from tpustack.jobs.declared import refuse_if_elsewhere, wanted_of
 from tpustack.jobs.plan import plan_idle
-from tpustack.jobs.record import JobStore, Record
+from tpustack.jobs.record import JobStore, RunRecord
 from tpustack.jobs.snapshot import take_snapshot
 from tpustack.provider.job import _queue
 from tpustack.provider.resource import Context
@@ -20,8 +20,12 @@ from tpustack.sandbox import google
 from tpustack.spec import load_environment
 from tpustack.ssh.host import CloudOrigin
 
-RECORD = Record("r", 2, "running", "train", "old")
-SAME, NEW_CODE, NEW_COMMAND = Wanted("train", "old"), Wanted("train", "new"), Wanted("x", "old")
+RECORD = RunRecord("r", 2, "running", "train", "old")
+SAME, NEW_CODE, NEW_COMMAND = (
+    WantedJob("train", "old"),
+    WantedJob("train", "new"),
+    WantedJob("x", "old"),
+)
 RUNS = {"runId": "r", "attempt": 2, "state": "running", "alive": True}
 CUT_OFF = {**RUNS, "state": "interrupted", "alive": False}
 DONE = {**RUNS, "state": "finished", "alive": False}

@@ -7,7 +7,7 @@ import pytest
 from tests.support.fake_time import PROJECT, A, B, DrivenSlice, FakeTime, held
 from tests.support.webhook import Webhook
 from tpustack.base.errors import TpustackError, Unreachable
-from tpustack.jobs.record import JobStore, Record
+from tpustack.jobs.record import JobStore, RunRecord
 from tpustack.provider.expiry import Expiry
 from tpustack.reconcile import alerts, release
 from tpustack.reconcile.events import events_of
@@ -65,7 +65,7 @@ def with_job(tpu, state="running", **keys):
 
 def job_is(state, attempt=1):
     store = JobStore.of(JOB)
-    assert store.write(store.read()[0], Record("run", attempt, state, "train", "old"))
+    assert store.write(store.read()[0], RunRecord("run", attempt, state, "train", "old"))
 
 
 def phases(tpu, times=1):

@@ -7,7 +7,7 @@ import pytest
 
 from tpustack.remote.command import Command
 from tpustack.remote.output import LabelledOutput
-from tpustack.remote.run import Run
+from tpustack.remote.run import CommandRun
 from tpustack.ssh.connections import Connections
 
 pytestmark = pytest.mark.guests
@@ -31,7 +31,7 @@ def run(hosts, *words, keep_going=False, screen=None, **options):
     stdout, stderr = screen or Screen(), Screen()
     with Connections() as connections:
         command, output = Command(words, **options), LabelledOutput(stdout, stderr)
-        report = Run(command, hosts, connections, output, keep_going=keep_going).execute()
+        report = CommandRun(command, hosts, connections, output, keep_going=keep_going).execute()
     out, err = (
         file.getvalue().decode(errors="surrogateescape").splitlines() for file in (stdout, stderr)
     )

@@ -10,7 +10,7 @@ import typer
 
 from tpustack.base.errors import BadInput
 from tpustack.cli import common
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 from tpustack.ops.doctor.finding import Finding, exit_code
 
 
@@ -26,7 +26,7 @@ def doctor(
         bool, typer.Option("--kill", help="As --fix, but first stop what holds the chips.")
     ] = False,
     *,
-    where: Where,
+    where: TargetOptions,
     as_json: common.JsonOption = False,
 ) -> None:
     """Check this machine's setup, or a TPU's workers, and say how to fix what is wrong."""

@@ -10,11 +10,11 @@ import typer
 
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError, suggest
 from tpustack.cli.common import JsonOption, StackOption, note, open_connections, print_json
-from tpustack.cli.options import KeepGoingOption, Surroundings, Where, grouped
+from tpustack.cli.options import CommandOptions, KeepGoingOption, TargetOptions, grouped
 
 if TYPE_CHECKING:
     from tpustack.jobs.survey import JobListing
-    from tpustack.ops.jobs.sites import Site
+    from tpustack.ops.jobs.sites import JobSite
     from tpustack.ssh.connections import Connections
 
 app = typer.Typer(help="Run commands in tmux, so that they outlive the connection.")
@@ -38,10 +38,10 @@ def start(
         ),
     ] = None,
     *,
-    surroundings: Surroundings,
+    options: CommandOptions,
     keep_going: KeepGoingOption = False,
     as_json: JsonOption = False,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Start a job on all workers or on none, in the same environment as `run`."""
     from tpustack.jobs.launch import SHELL, Launch, check_name
@@ -49,7 +49,7 @@ def start(
 
     check_name(name)
     target, words = where.split(words)
-    command = surroundings.command(words or [SHELL])
+    command = options.command(words or [SHELL])
     if target and any(name in site.jobs for site in _sites(target, where)):
         raise BadInput(
             f"'{name}' is a declared job. To run it again: tpustack job restart {name}. "
@@ -76,7 +76,7 @@ def list_jobs(
     target: Target = None,
     as_json: JsonOption = False,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Show the jobs, with each worker's state and exit code, and a sweep's runs."""
     from tpustack.jobs.remote import raise_any
@@ -107,7 +107,7 @@ def logs(
         int | None, typer.Option(min=1, help="Only this attempt of a declared job. Default: all.")
     ] = None,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Print a job's output by worker, also when its TPU is gone. Ctrl-C leaves it running."""
     from tpustack.cli.job_text import ending_of
@@ -135,7 +135,7 @@ def attach(
     name: Name,
     target: Target = None,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Join a job's terminal, on the first worker that runs it. Ctrl-b d leaves it running."""
     from tpustack.ssh.inventory import recorded_host_keys
@@ -168,7 +168,7 @@ def stop(
     ] = None,
     as_json: JsonOption = False,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """End a job's processes and no others, giving them time to save their work."""
     from tpustack.jobs.launch import GRACE_SECONDS
@@ -215,7 +215,7 @@ def restart(
 
 @app.command()
 @grouped
-def wait(name: Name, target: Target = None, *, where: Where) -> None:
+def wait(name: Name, target: Target = None, *, where: TargetOptions) -> None:
     """Wait until a job has ended, through preemptions. Exit with 0 if it finished, else with 1."""
     from tpustack.ops.jobs import waiting
     from tpustack.ops.jobs.sites import declared_names
@@ -232,15 +232,17 @@ def wait(name: Name, target: Target = None, *, where: Where) -> None:
         raise typer.Exit(ExitCode.FAILED)
 
 
-def _sites(target: str | None, where: Where) -> list[Site]:
-    from tpustack.ops.jobs.sites import Site, sites_in_stack
+def _sites(target: str | None, where: TargetOptions) -> list[JobSite]:
+    from tpustack.ops.jobs.sites import JobSite, sites_in_stack
 
     return (
-        sites_in_stack(target, where.stack) if where.is_in_stack else [Site(where.resolve(target))]
+        sites_in_stack(target, where.stack)
+        if where.is_in_stack
+        else [JobSite(where.resolve(target))]
     )
 
 
-def _survey(sites: Sequence[Site], connections: Connections) -> JobListing:
+def _survey(sites: Sequence[JobSite], connections: Connections) -> JobListing:
     from tpustack.jobs.survey import survey
 
     return survey([host for site in sites for host in site.hosts], connections)

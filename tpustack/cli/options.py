@@ -43,7 +43,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @dataclass
-class Where:
+class TargetOptions:
     """The machines that a command works on: a stack's, or any."""
 
     stack: StackOption = None
@@ -86,7 +86,7 @@ class Where:
 
 
 @dataclass
-class Surroundings:
+class CommandOptions:
     """Of a command on the workers."""
 
     cwd: Annotated[

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tpustack.cli.common import JsonOption, note, open_connections, print_json
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 from tpustack.playbook.run.display import Progress, error_lines
 from tpustack.playbook.run.report import PlayReport
 
@@ -56,7 +56,7 @@ def play(
         int, typer.Option("--verbose", "-v", count=True, help="Show each task's whole result.")
     ] = 0,
     *,
-    where: Where,
+    where: TargetOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Run a playbook on a TPU's workers, or on any SSH hosts."""
@@ -117,7 +117,7 @@ def _ask(prompt: Prompt) -> str:
 
 
 def _machines(
-    loaded: Playbook, where: Where, target: str | None, has_inventory: bool
+    loaded: Playbook, where: TargetOptions, target: str | None, has_inventory: bool
 ) -> list[Host]:
     """With a TARGET or -H, an inventory only adds groups and variables."""
     from tpustack.playbook.inventory import LOCAL_NAMES

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tpustack.cli.common import JsonOption, YesOption, open_connections
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 from tpustack.cli.transferring import (
     DeleteOption,
     DryRunOption,
@@ -26,7 +26,7 @@ def pull(
     dry_run: DryRunOption = False,
     yes: YesOption = False,
     *,
-    where: Where,
+    where: TargetOptions,
     json: JsonOption = False,
 ) -> None:
     """Copy what changed from workers. From several, each gets a folder in DEST."""

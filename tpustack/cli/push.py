@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tpustack.cli.common import JsonOption, YesOption, open_connections
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 from tpustack.cli.transferring import (
     DeleteOption,
     DryRunOption,
@@ -27,7 +27,7 @@ def push(
     dry_run: DryRunOption = False,
     yes: YesOption = False,
     *,
-    where: Where,
+    where: TargetOptions,
     json: JsonOption = False,
 ) -> None:
     """Copy what changed to workers. A folder's contents go into DEST. Honours .gitignore."""

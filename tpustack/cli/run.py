@@ -10,7 +10,7 @@ import typer
 
 from tpustack.base.errors import Cancelled
 from tpustack.cli.common import note, open_connections
-from tpustack.cli.options import KeepGoingOption, Surroundings, Where, grouped
+from tpustack.cli.options import CommandOptions, KeepGoingOption, TargetOptions, grouped
 from tpustack.remote.script import Script
 
 
@@ -24,12 +24,12 @@ def run(
         ),
     ] = None,
     *,
-    surroundings: Surroundings,
+    options: CommandOptions,
     script: Annotated[
         Path | None, typer.Option(help="A local file to upload and run. CMD is then its arguments.")
     ] = None,
     keep_going: KeepGoingOption = False,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Run a command on all workers at once, in their default venv and with the TPU's env.
 
@@ -40,14 +40,14 @@ def run(
     The first worker to fail stops the others and gives the exit code. Ctrl-C stops them all.
     """
     from tpustack.remote.output import LabelledOutput
-    from tpustack.remote.run import Run
+    from tpustack.remote.run import CommandRun
 
     target, words = where.split(words)
-    command = surroundings.command(words, Script.read(script) if script else None)
+    command = options.command(words, Script.read(script) if script else None)
     workers = where.resolve(target)
     output = LabelledOutput(sys.stdout.buffer, sys.stderr.buffer)
     with open_connections() as connections:
-        work = Run(command, workers, connections, output, keep_going=keep_going)
+        work = CommandRun(command, workers, connections, output, keep_going=keep_going)
         try:
             report = work.execute()
         except KeyboardInterrupt:

@@ -9,7 +9,7 @@ import typer
 
 from tpustack.base.errors import ExitCode
 from tpustack.cli.common import note
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 
 
 @grouped
@@ -26,7 +26,7 @@ def ssh(
         str | None, typer.Option(help="The venv to activate. Default: the first one made.")
     ] = None,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Log in to one machine, with its venv active and its `env` set.
 

@@ -11,7 +11,7 @@ import typer
 from tpustack.cli.common import JsonOption, StackOption, note, print_json
 
 if TYPE_CHECKING:
-    from tpustack.ssh.openssh import Entry
+    from tpustack.ssh.openssh import HostEntry
 
 
 class Format(str, Enum):
@@ -47,7 +47,7 @@ def ssh_config(
         note(f'# To use it, start ~/.ssh/config with:\n#   Include "{config.file.as_posix()}"')
 
 
-def _row(entry: Entry, folder: Path) -> dict[str, Any]:
+def _row(entry: HostEntry, folder: Path) -> dict[str, Any]:
     from tpustack.ssh.iap import tunnel_command, vm_name
     from tpustack.ssh.keys import fingerprint, preferred
     from tpustack.ssh.openssh import key_file

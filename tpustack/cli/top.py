@@ -15,19 +15,19 @@ import typer
 
 from tpustack.base.errors import BadInput
 from tpustack.cli import common
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 
 if TYPE_CHECKING:
-    from tpustack.ops.top.board import Snapshot
+    from tpustack.ops.top.board import Frame
 
 
-class Source(str, Enum):
+class ReadingSource(str, Enum):
     ssh = "ssh"
     cloud = "cloud"
 
 
 @dataclass
-class _Where(Where):
+class _TopTargetOptions(TargetOptions):
     user: Annotated[
         str | None, typer.Option("--user", "-u", help="With -H or --tpu: who logs in.")
     ] = None
@@ -48,14 +48,14 @@ def top(
         float, typer.Option(min=0.1, max=3600, help="Seconds between readings.")
     ] = 2,
     source: Annotated[
-        Source | None,
+        ReadingSource | None,
         typer.Option(help="Default: ssh, but cloud for --tpu with no --user or --key."),
     ] = None,
     tpu: Annotated[str | None, typer.Option(help="The name of a TPU that is in no stack.")] = None,
     zone: Annotated[str | None, typer.Option(help="With --tpu: its zone.")] = None,
     project: Annotated[str | None, typer.Option(help="With --tpu: its project.")] = None,
     *,
-    where: _Where,
+    where: _TopTargetOptions,
     as_json: common.JsonOption = False,
 ) -> None:
     """Watch duty cycle, memory, CPU, RAM and who holds the chips, on every worker."""
@@ -70,13 +70,13 @@ def top(
         if target or where.stack or where.hosts:
             raise BadInput("--tpu names a TPU in no stack, so it takes no target, --stack or -H.")
         machines = targets.workers_of_tpu(project, zone, tpu, where.user, where.key)
-        source = source or (Source.ssh if where.user or where.key else Source.cloud)
+        source = source or (ReadingSource.ssh if where.user or where.key else ReadingSource.cloud)
     elif target is None and where.is_in_stack:
         machines = targets.workers_of_stack(where.stack)
     else:
         machines = where.resolve(target)
     with ExitStack() as cleanup:
-        if source is Source.cloud:
+        if source is ReadingSource.cloud:
             from tpustack.ops.top.cloud_feed import watch_in_cloud
 
             board = cleanup.enter_context(watch_in_cloud(machines))
@@ -108,7 +108,7 @@ def _seconds(duration: str) -> float:
         raise BadInput(f"--duration is such as 30, 90s or 1h30m, not '{duration}'.") from None
 
 
-def _show_once(snapshot: Snapshot, as_json: bool) -> None:
+def _show_once(snapshot: Frame, as_json: bool) -> None:
     from tpustack.ops.top import report
 
     if as_json:
@@ -124,7 +124,7 @@ def _show_once(snapshot: Snapshot, as_json: bool) -> None:
         _show_lines([snapshot], as_json=False)
 
 
-def _show_live(snapshots: Iterable[Snapshot]) -> Snapshot:
+def _show_live(snapshots: Iterable[Frame]) -> Frame:
     from rich.live import Live
 
     from tpustack.ops.top.view import render
@@ -137,7 +137,7 @@ def _show_live(snapshots: Iterable[Snapshot]) -> Snapshot:
     return snapshot
 
 
-def _show_lines(snapshots: Iterable[Snapshot], as_json: bool) -> Snapshot:
+def _show_lines(snapshots: Iterable[Frame], as_json: bool) -> Frame:
     from tpustack.ops.top import report
 
     said: set[str] = set()

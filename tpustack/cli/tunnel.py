@@ -9,7 +9,7 @@ import typer
 
 from tpustack.base.errors import BadInput
 from tpustack.cli.common import note, open_connections
-from tpustack.cli.options import Where, grouped
+from tpustack.cli.options import TargetOptions, grouped
 
 if TYPE_CHECKING:
     from tpustack.ssh.host import Host
@@ -38,7 +38,7 @@ def tunnel(
         typer.Option("--xrt", help="Print the XRT_TPU_CONFIG for a client. PORT defaults to 8470."),
     ] = False,
     *,
-    where: Where,
+    where: TargetOptions,
 ) -> None:
     """Bring a machine's port to 127.0.0.1, until Ctrl-C. It follows a TPU that is recovered."""
     from tpustack.ssh.forwarding import LocalForward, listen_on_loopback

@@ -19,7 +19,7 @@ _PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_F
 
 
 @dataclass(frozen=True)
-class Backend:
+class StateBackend:
     url: str
     variables: dict[str, str] = field(default_factory=dict)
     """What Pulumi needs besides the user's own environment."""
@@ -32,10 +32,10 @@ def without_password(url: str) -> str:
     return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1:***@", url)
 
 
-def choose_backend(project: Project | None, notify: Notify) -> Backend:
+def choose_backend(project: Project | None, notify: Notify) -> StateBackend:
     url = configured_backend(project.backend_url if project else None)
     if url and url != local_backend():
-        return Backend(url)
+        return StateBackend(url)
     return _local_backend(notify)
 
 
@@ -43,15 +43,15 @@ def _local_folder() -> Path:
     return data_folder().absolute() / "state"
 
 
-def _local_backend(notify: Notify) -> Backend:
+def _local_backend(notify: Notify) -> StateBackend:
     _local_folder().mkdir(mode=0o700, exist_ok=True)
     variables = {"PULUMI_BACKEND_URL": local_backend()}
     passphrase_file = data_folder().absolute() / "passphrase"
     if not passphrase_file.exists():
         if any(name in os.environ for name in _PASSPHRASE_VARIABLES):
-            return Backend(local_backend(), variables)
+            return StateBackend(local_backend(), variables)
         _generate_passphrase(passphrase_file, notify)
-    return Backend(
+    return StateBackend(
         local_backend(), {**variables, "PULUMI_CONFIG_PASSPHRASE_FILE": str(passphrase_file)}
     )
 

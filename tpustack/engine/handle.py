@@ -9,7 +9,7 @@ from pathlib import Path
 from tpustack.base.errors import TpustackError
 from tpustack.base.notices import Notify
 from tpustack.base.pulumi_files import folder_of
-from tpustack.engine.backend import Backend, choose_backend, without_password
+from tpustack.engine.backend import StateBackend, choose_backend, without_password
 from tpustack.engine.deployments import StateLocation, deployed_stacks
 from tpustack.engine.last_good import StateFile
 from tpustack.engine.project import Project, find_project
@@ -25,7 +25,7 @@ NO_SUCH_STACK = "no stack named"
 class Stack:
     project: Project
     name: str
-    backend: Backend
+    backend: StateBackend
     pulumi: Pulumi
     notify: Notify
 
@@ -129,7 +129,7 @@ def _is_empty_in(last_seen: StateLocation, stack: Stack) -> bool:
     environment = {**stack.pulumi.environment, "PULUMI_BACKEND_URL": last_seen.backend}
     pulumi = replace(stack.pulumi, environment=environment)
     try:
-        state = replace(stack, backend=Backend(last_seen.backend), pulumi=pulumi).export()
+        state = replace(stack, backend=StateBackend(last_seen.backend), pulumi=pulumi).export()
     except PulumiFailed:
         return False
     return state is None or state.is_empty

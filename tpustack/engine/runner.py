@@ -13,7 +13,7 @@ from pathlib import Path
 from tpustack.base.errors import TpustackError
 from tpustack.base.notices import Notify, to_stderr
 from tpustack.base.pulumi_files import find_project_file
-from tpustack.engine.backend import Backend, choose_backend
+from tpustack.engine.backend import StateBackend, choose_backend
 from tpustack.engine.plugin import provider_folder
 from tpustack.engine.project import find_project
 from tpustack.engine.pulumi_cli import find_pulumi
@@ -45,7 +45,7 @@ class Pulumi:
     environment: dict[str, str] = field(repr=False)
 
     @classmethod
-    def prepare(cls, cwd: Path, backend: Backend, notify: Notify) -> Pulumi:
+    def prepare(cls, cwd: Path, backend: StateBackend, notify: Notify) -> Pulumi:
         executable = find_pulumi(notify)
         environment = {**_QUIET, **os.environ, **backend.variables, **proxy_variables()}
         environment |= absolute_settings()

@@ -20,7 +20,7 @@ _GRPC_STAYS_HERE = {"grpc_proxy": "", "no_grpc_proxy": "127.0.0.1,localhost"}
 
 
 @dataclass(frozen=True)
-class Proxy:
+class OutboundProxy:
     kind: str
     """http, https, socks4 or socks5. Names are always resolved by the proxy."""
     address: str
@@ -39,14 +39,14 @@ class Proxy:
         return f"{replace(self, user='').url()} (from {self.source})"
 
 
-def find_proxy() -> Proxy | None:
+def find_proxy() -> OutboundProxy | None:
     for name in ("HTTPS_PROXY", "ALL_PROXY"):
         if url := _variable(name):
             return _parse(url, name)
     return _from_gcloud()
 
 
-def proxy_for(address: str, port: int) -> Proxy | None:
+def proxy_for(address: str, port: int) -> OutboundProxy | None:
     proxy = find_proxy()
     if proxy is None or any(_covers(entry, address.lower(), port) for entry in _exceptions()):
         return None
@@ -71,14 +71,14 @@ def _variable(name: str) -> str:
     return (os.environ.get(name.lower()) or os.environ.get(name, "")).strip()
 
 
-def _parse(url: str, source: str) -> Proxy:
+def _parse(url: str, source: str) -> OutboundProxy:
     with suppress(ValueError, KeyError):
         parts = urlsplit(url if "://" in url else f"http://{url}")
         scheme = "socks5" if parts.scheme == "socks" else parts.scheme
         usual_port = _DEFAULT_PORTS[scheme]
         if parts.hostname:
             login = unquote(parts.username or ""), unquote(parts.password or "")
-            return Proxy(
+            return OutboundProxy(
                 scheme.rstrip("ah"), parts.hostname, parts.port or usual_port, source, *login
             )
     # The value is not shown: it may hold a password.
@@ -88,7 +88,7 @@ def _parse(url: str, source: str) -> Proxy:
     )
 
 
-def _from_gcloud() -> Proxy | None:
+def _from_gcloud() -> OutboundProxy | None:
     found = gcloud.settings("proxy")
     kind, address, port = (found.get(name, "") for name in ("type", "address", "port"))
     if not (kind or address or port):
@@ -100,7 +100,7 @@ def _from_gcloud() -> Proxy | None:
             "proxy/type (http, socks4 or socks5), proxy/address and proxy/port."
         )
     login = found.get("username", ""), found.get("password", "")
-    return Proxy(kind, address, int(port), "gcloud's proxy settings", *login)
+    return OutboundProxy(kind, address, int(port), "gcloud's proxy settings", *login)
 
 
 def _exceptions() -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tpustack.jobs.record import Record
-from tpustack.jobs.survey import Status
+from tpustack.jobs.record import RunRecord
+from tpustack.jobs.survey import KeeperStatus
 from tpustack.worker.job.rules import ENDED
 
 KEEPS_ITS_CODE = (
@@ -17,7 +17,7 @@ KEEPS_ITS_CODE = (
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedJob:
     command: str
     snapshot: str | None
     is_healing: bool = False
@@ -36,7 +36,9 @@ class Decision:
     stops_first: bool = False
 
 
-def decide(wanted: Wanted, record: Record | None, workers: Sequence[Status]) -> Decision:
+def decide(
+    wanted: WantedJob, record: RunRecord | None, workers: Sequence[KeeperStatus]
+) -> Decision:
     """`workers` has the job's status on every worker: empty where it never ran.
 
     A keeper that is alive here is one of the first release, which runs a single attempt.
@@ -68,16 +70,16 @@ def decide(wanted: Wanted, record: Record | None, workers: Sequence[Status]) -> 
     return Decision("leave", KEEPS_ITS_CODE if has_new_code(wanted, record) else "")
 
 
-def is_of(record: Record | None, status: Status) -> bool:
+def is_of(record: RunRecord | None, status: KeeperStatus) -> bool:
     attempt = (status.get("runId"), status.get("attempt"))
     return record is not None and attempt == (record.run_id, record.attempt)
 
 
-def has_new_code(wanted: Wanted, record: Record) -> bool:
+def has_new_code(wanted: WantedJob, record: RunRecord) -> bool:
     return wanted.snapshot != record.snapshot and not wanted.is_healing
 
 
-def has_lost_a_worker(workers: Sequence[Status]) -> bool:
+def has_lost_a_worker(workers: Sequence[KeeperStatus]) -> bool:
     """Of a job that is alive on some of them."""
     is_cut_off = (
         not each or (not each["alive"] and each["state"] in ("interrupted", "not started"))

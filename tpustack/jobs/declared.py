@@ -12,14 +12,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tpustack.base.errors import TpustackError
-from tpustack.jobs.decide import Decision, Wanted
+from tpustack.jobs.decide import Decision, WantedJob
 from tpustack.jobs.launch import GRACE_SECONDS, Launch
 from tpustack.jobs.plan import JobPlan, plan_busy, plan_idle
 from tpustack.jobs.progress import blocker_of
-from tpustack.jobs.record import JobStore, Record, Run
+from tpustack.jobs.record import JobStore, Run, RunRecord
 from tpustack.jobs.remote import ask, on_all, raise_any
 from tpustack.jobs.saving import save_logs
-from tpustack.jobs.survey import JobListing, Status, stop_job, survey
+from tpustack.jobs.survey import JobListing, KeeperStatus, stop_job, survey
 from tpustack.remote.command import Command
 from tpustack.ssh.host import CloudOrigin, Host
 from tpustack.tpu.observe import find_node
@@ -33,16 +33,16 @@ _ALIVE_FOR_SECONDS = 15
 _seen_alive: dict[tuple[str, str, str], float] = {}
 
 
-def wanted_of(saved: Mapping[str, Any], *, healing: bool) -> Wanted:
+def wanted_of(saved: Mapping[str, Any], *, healing: bool) -> WantedJob:
     is_applied, is_shared = saved["phase"] != "failed", bool(saved.get("otherCopies"))
-    return Wanted(saved["command"], saved.get("snapshot"), healing, is_applied, is_shared)
+    return WantedJob(saved["command"], saved.get("snapshot"), healing, is_applied, is_shared)
 
 
 @dataclass(frozen=True)
 class DeclaredJob:
     saved: Mapping[str, Any]
     """The outputs of its resource."""
-    wanted: Wanted
+    wanted: WantedJob
     hosts: Sequence[Host]
     connections: Connections
 
@@ -87,7 +87,7 @@ class DeclaredJob:
         message = f"Job '{self.name}' is not started, since its record cannot be read. {runs}"
         raise TpustackError(message)
 
-    def _plan(self, runs: list[Run], workers: list[Status], found: JobListing) -> JobPlan:
+    def _plan(self, runs: list[Run], workers: list[KeeperStatus], found: JobListing) -> JobPlan:
         stores = {status.get("store") for status in workers if status.get("alive")}
         if stores == {self.store.url(self.store.folder)}:
             digest = self._orders(runs)["digest"]
@@ -146,7 +146,7 @@ class DeclaredJob:
             return False
         return is_written
 
-    def _fetch_code(self, record: Record | None) -> None:
+    def _fetch_code(self, record: RunRecord | None) -> None:
         """The keeper would, but this way a fault reaches the user, and costs no attempt."""
         if not (digest := record.snapshot if record else self.wanted.snapshot):
             return
@@ -218,7 +218,7 @@ def _places(store: JobStore) -> dict[str, Any]:
     return {"bucket": store.bucket, "folder": store.folder, "grid": store.grid}
 
 
-def refuse_if_elsewhere(name: str, record: Record | None, here: CloudOrigin) -> None:
+def refuse_if_elsewhere(name: str, record: RunRecord | None, here: CloudOrigin) -> None:
     """Two copies of a stack, each with its own state, may share a bucket."""
     if record and record.state not in ENDED and _lives_elsewhere(record, here):
         raise TpustackError(
@@ -227,7 +227,7 @@ def refuse_if_elsewhere(name: str, record: Record | None, here: CloudOrigin) -> 
         )
 
 
-def _lives_elsewhere(record: Record | None, here: CloudOrigin, trusted_for: float = 0) -> bool:
+def _lives_elsewhere(record: RunRecord | None, here: CloudOrigin, trusted_for: float = 0) -> bool:
     """Whether another TPU claimed it, and is still there. Only a yes is ever remembered."""
     if not (record and record.zone and record.node):
         return False

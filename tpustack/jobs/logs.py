@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from tpustack.base.parallel import parallel_map
 from tpustack.google import objects
 from tpustack.jobs.progress import label_of
-from tpustack.jobs.record import JobStore, Record
+from tpustack.jobs.record import JobStore, RunRecord
 from tpustack.jobs.remote import ask, on_all
-from tpustack.jobs.survey import Status
+from tpustack.jobs.survey import KeeperStatus
 from tpustack.remote.output import LabelledOutput, LineSplitter, printable
 from tpustack.ssh.host import Host
 
@@ -27,7 +27,7 @@ class StoredLog:
     """Of one worker in one attempt."""
 
     bucket: str
-    record: Record
+    record: RunRecord
     attempt: int
     worker: str
     pieces: list[tuple[int, str]] = field(default_factory=list)
@@ -53,7 +53,7 @@ class StoredLog:
         return b""
 
 
-def stored_logs(store: JobStore, records: Sequence[Record]) -> list[StoredLog]:
+def stored_logs(store: JobStore, records: Sequence[RunRecord]) -> list[StoredLog]:
     """In the order of `records`, then of attempts, then of workers."""
     by_run = {record.run_id: record for record in records}
     prefix = f"{store.folder}/logs/"
@@ -85,7 +85,11 @@ class LogPrinter:
         self._shown.setdefault(log.worker, []).append(f"{log.record.run_id}/{log.attempt}")
 
     def show_live(
-        self, name: str, workers: Mapping[Host, Status], connections: Connections, follow: bool
+        self,
+        name: str,
+        workers: Mapping[Host, KeeperStatus],
+        connections: Connections,
+        follow: bool,
     ) -> None:
         """One worker after another; with `follow`, all at once until the job ends."""
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from tpustack.jobs.decide import (
     KEEPS_ITS_CODE,
     Decision,
-    Wanted,
+    WantedJob,
     decide,
     has_lost_a_worker,
     has_new_code,
     is_of,
 )
-from tpustack.jobs.record import Record, Run
-from tpustack.jobs.survey import Status
+from tpustack.jobs.record import Run, RunRecord
+from tpustack.jobs.survey import KeeperStatus
 from tpustack.worker.job.rules import ENDED, new_run_id
 
 _MOST_URGENT = ("settle", "begin", "resume", "leave")
@@ -27,7 +27,7 @@ class JobPlan:
     decision: Decision
     """For the job as a whole."""
     steps: Sequence[tuple[Run, Decision]] = ()
-    writes: Sequence[tuple[Run, Record]] = ()
+    writes: Sequence[tuple[Run, RunRecord]] = ()
     has_keeper: bool = False
     """Whether one is running that takes orders."""
 
@@ -36,7 +36,7 @@ class JobPlan:
         return [run for run, step in self.steps if step.action in ("begin", "resume")]
 
     @property
-    def abandoned(self) -> list[Record]:
+    def abandoned(self) -> list[RunRecord]:
         """The runs that new ones take the place of."""
         begun = (run.record for run, step in self.steps if step.action == "begin")
         return [record for record in begun if record and record.attempt]
@@ -63,9 +63,9 @@ class JobPlan:
 
 
 def plan_idle(
-    wanted: Wanted,
+    wanted: WantedJob,
     runs: Sequence[Run],
-    workers: Sequence[Status],
+    workers: Sequence[KeeperStatus],
     is_elsewhere: Callable[[Run], bool],
 ) -> JobPlan:
     """Where no keeper takes orders. `is_elsewhere` tells a run that another copy is running."""
@@ -84,9 +84,9 @@ def plan_idle(
 
 
 def plan_busy(
-    wanted: Wanted,
+    wanted: WantedJob,
     runs: Sequence[Run],
-    workers: Sequence[Status],
+    workers: Sequence[KeeperStatus],
     is_orphaned: Callable[[Run], bool],
     orders: str,
 ) -> JobPlan:
@@ -122,14 +122,14 @@ def plan_busy(
     return JobPlan(decision, steps, writes, has_keeper=True)
 
 
-def new_record(wanted: Wanted, run: Run, state: str = "waiting") -> Record:
+def new_record(wanted: WantedJob, run: Run, state: str = "waiting") -> RunRecord:
     declared = wanted.command, wanted.snapshot
-    return Record(
+    return RunRecord(
         new_run_id(), 0, state, *declared, launch=secrets.token_hex(8), variables=run.variables
     )
 
 
-def settled(run: Run, workers: Sequence[Status]) -> Record | None:
+def settled(run: Run, workers: Sequence[KeeperStatus]) -> RunRecord | None:
     """Its record with the outcome, if the workers know one that they could not write."""
     if run.record is None or run.state != "running":
         return None
@@ -137,13 +137,13 @@ def settled(run: Run, workers: Sequence[Status]) -> Record | None:
         if is_of(run.record, status) and status.get("outcome") in ENDED:
             # The first release's keepers kept no `recorded`.
             plain = {"state": status["outcome"], "reason": status.get("reason")}
-            return Record.from_json({**run.record.to_json(), **status.get("recorded", plain)})
+            return RunRecord.from_json({**run.record.to_json(), **status.get("recorded", plain)})
     return None
 
 
 def _writes(
-    wanted: Wanted, steps: Sequence[tuple[Run, Decision]], workers: Sequence[Status]
-) -> list[tuple[Run, Record]]:
+    wanted: WantedJob, steps: Sequence[tuple[Run, Decision]], workers: Sequence[KeeperStatus]
+) -> list[tuple[Run, RunRecord]]:
     """They make runs due. Only a keeper claims one, and it begins a sweep's runs by itself."""
     writes = []
     for run, step in steps:

@@ -21,7 +21,7 @@ _MOST_TELLING = ("running", "interrupted", "waiting", "failed", "stopped", "fini
 
 
 @dataclass(frozen=True)
-class Progress:
+class JobProgress:
     name: str
     state: str
     """waiting, running or interrupted; or finished, failed, stopped or blocked, which are ends.
@@ -64,7 +64,7 @@ def headline(name: str, state: str, reason: str | None, last_lines: Sequence[str
     return "\n".join([text, *(f"  | {line}" for line in last_lines)])
 
 
-def progress_of(job: Mapping[str, Any]) -> Progress:
+def progress_of(job: Mapping[str, Any]) -> JobProgress:
     """Raises TpustackError if a record cannot be read, which never means that it has ended."""
     store = JobStore.of(job)
     runs = store.read()
@@ -78,7 +78,7 @@ def progress_of(job: Mapping[str, Any]) -> Progress:
     runs_here = any(
         r.record and r.state == "running" and r.record.copy not in elsewhere for r in runs
     )
-    found = Progress(job["name"], telling.state, is_due or runs_here, runs)
+    found = JobProgress(job["name"], telling.state, is_due or runs_here, runs)
     if record := telling.record:
         lines = list(map(printable, record.last_lines)) if record.state == "failed" else []
         found = replace(found, reason=record.reason and printable(record.reason), last_lines=lines)

@@ -26,7 +26,7 @@ _OPTIONAL = ("snapshot", "reason", "zone", "node", "launch", "copy", "started")
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     run_id: str
     attempt: int
     """The last that was claimed: 0 until the first."""
@@ -57,7 +57,7 @@ class Record:
         return json.dumps(self.to_json(), indent=2).encode()
 
     @classmethod
-    def from_json(cls, kept: Mapping[str, Any]) -> Record:
+    def from_json(cls, kept: Mapping[str, Any]) -> RunRecord:
         """Raises ValueError, KeyError or TypeError."""
         if kept["formatVersion"] != FORMAT_VERSION:
             raise ValueError("a newer tpustack wrote it")
@@ -84,7 +84,7 @@ class Run:
     place: str
     """The name of its record."""
     variables: dict[str, str]
-    record: Record | None = None
+    record: RunRecord | None = None
     generation: str = ABSENT
 
     @property
@@ -128,12 +128,12 @@ class JobStore:
         if generation == ABSENT:
             return Run(place, self.grid[place])
         try:
-            record = Record.from_json(json.loads(_content(self.bucket, place, generation)))
+            record = RunRecord.from_json(json.loads(_content(self.bucket, place, generation)))
         except (ValueError, KeyError, TypeError) as error:
             raise TpustackError(f"{self.url(place)} is not a job's record: {error}.") from None
         return Run(place, self.grid[place], record, generation)
 
-    def write(self, run: Run, record: Record) -> bool:
+    def write(self, run: Run, record: RunRecord) -> bool:
         """False, and nothing is written, if the run has changed since it was read."""
         try:
             objects.write_object(self.bucket, run.place, record.to_bytes(), run.generation)
@@ -143,7 +143,7 @@ class JobStore:
             return False
         return True
 
-    def write_all(self, writes: Sequence[tuple[Run, Record]]) -> bool:
+    def write_all(self, writes: Sequence[tuple[Run, RunRecord]]) -> bool:
         return all(parallel_map(lambda write: self.write(*write), writes))
 
     def archive_of(self, digest: str) -> bytes | None:

@@ -15,7 +15,7 @@ from tpustack.ssh.parallel import on_each
 if TYPE_CHECKING:
     from tpustack.ssh.connections import Connections
 
-Status = Mapping[str, Any]
+KeeperStatus = Mapping[str, Any]
 """As worker/job/folder.py gives it."""
 
 _KILLED = 137
@@ -27,10 +27,10 @@ _MOST_TELLING = (
 
 @dataclass
 class JobListing:
-    jobs: dict[str, dict[Host, Status]] = field(default_factory=dict)
+    jobs: dict[str, dict[Host, KeeperStatus]] = field(default_factory=dict)
     errors: list[TpustackError] = field(default_factory=list)
 
-    def workers_of(self, name: str) -> dict[Host, Status]:
+    def workers_of(self, name: str) -> dict[Host, KeeperStatus]:
         if name not in self.jobs:
             raise_any(self.errors)
             raise BadInput(f"There is no job '{name}' there.{suggest(name, self.jobs)}")
@@ -51,11 +51,13 @@ def survey(hosts: Sequence[Host], connections: Connections) -> JobListing:
 
 def stop_job(
     name: str, hosts: Sequence[Host], connections: Connections, grace: float, outcome: str
-) -> dict[Host, Status]:
+) -> dict[Host, KeeperStatus]:
     """Returns only once nothing of it is left on those hosts."""
 
-    def stop(host: Host) -> Status:
-        status: Status = ask(host, connections, "stop", name=name, grace=grace, outcome=outcome)
+    def stop(host: Host) -> KeeperStatus:
+        status: KeeperStatus = ask(
+            host, connections, "stop", name=name, grace=grace, outcome=outcome
+        )
         if status.get("alive"):
             raise TpustackError(f"{host.name}: '{name}' has not ended yet. See `job logs`.")
         return status
@@ -63,9 +65,9 @@ def stop_job(
     return dict(zip(hosts, on_all(hosts, stop, connections), strict=True))
 
 
-def describe(name: str, workers: Mapping[Host, Status]) -> list[dict[str, Any]]:
+def describe(name: str, workers: Mapping[Host, KeeperStatus]) -> list[dict[str, Any]]:
     """The public form: one entry for each start that the workers remember."""
-    starts: dict[str, dict[Host, Status]] = {}
+    starts: dict[str, dict[Host, KeeperStatus]] = {}
     for host, status in workers.items():
         starts.setdefault(status["id"], {})[host] = status
     return [_describe_start(name, each) for each in starts.values()]
@@ -75,8 +77,8 @@ def as_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _describe_start(name: str, workers: Mapping[Host, Status]) -> dict[str, Any]:
-    def state_of(status: Status) -> str:
+def _describe_start(name: str, workers: Mapping[Host, KeeperStatus]) -> dict[str, Any]:
+    def state_of(status: KeeperStatus) -> str:
         return str(status.get("outcome") or status["state"])
 
     telling = min(workers.values(), key=lambda status: _MOST_TELLING.index(state_of(status)))
@@ -92,7 +94,7 @@ def _describe_start(name: str, workers: Mapping[Host, Status]) -> dict[str, Any]
     }
 
 
-def _describe_worker(status: Status) -> dict[str, Any]:
+def _describe_worker(status: KeeperStatus) -> dict[str, Any]:
     state, code = status["state"], status.get("exitCode")
     # The first release's keepers did not say.
     killed = status.get("killed", state == "stopped" and code == _KILLED)

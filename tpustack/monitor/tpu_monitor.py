@@ -14,7 +14,7 @@ from tpustack.monitor.bars import DEFAULT_COLOURS, Bars, is_colour
 from tpustack.monitor.idle import IdleWatch
 from tpustack.monitor.stats import CloudSource, tpubar_stats
 from tpustack.worker.probe.libtpu import read_chips
-from tpustack.worker.probe.machine import Machine
+from tpustack.worker.probe.machine import MachineProbe
 from tpustack.worker.probe.readings import Reading
 
 _SECONDS_IN = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -56,7 +56,7 @@ class TPUMonitor:
         self._created = time.monotonic()
         self._stop: threading.Event | None = None
         self._drawing = threading.RLock()
-        self._machine = Machine()
+        self._machine = MachineProbe()
         self._cloud = CloudSource(tpu_name, project, zone) if profiler == "v1" else None
         if profiler not in ("v1", "v2"):
             self._warn(f"profiler is 'v1' or 'v2', not {profiler!r}. Using 'v2'.")

@@ -12,13 +12,13 @@ from tpustack.base.folders import data_folder
 from tpustack.engine.handle import Stack
 from tpustack.ops.targets import every_host
 from tpustack.ssh.inventory import current_host_keys
-from tpustack.ssh.openssh import Entry, entries_for, write_config
+from tpustack.ssh.openssh import HostEntry, entries_for, write_config
 
 
 @dataclass(frozen=True)
 class SshConfig:
     file: Path
-    entries: Sequence[Entry]
+    entries: Sequence[HostEntry]
 
 
 def write_ssh_config(stack: Stack) -> SshConfig:

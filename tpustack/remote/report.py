@@ -19,7 +19,7 @@ def describe_exit(code: int) -> str:
 
 
 @dataclass(frozen=True)
-class Failure:
+class HostFailure:
     host: str
     exit_code: int
     message: str
@@ -28,7 +28,7 @@ class Failure:
 
 @dataclass
 class RunReport:
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[HostFailure] = field(default_factory=list)
     """In the order they were seen. What we stopped is no failure."""
     stopped: list[str] = field(default_factory=list)
     not_started: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ import paramiko
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError
 from tpustack.remote.command import Command, shell_text, worker_variables
 from tpustack.remote.output import LabelledOutput, SupervisedStream
-from tpustack.remote.report import Failure, RunReport, describe_exit
+from tpustack.remote.report import HostFailure, RunReport, describe_exit
 from tpustack.ssh import channels
 from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
@@ -23,7 +23,7 @@ _WINDOW_BYTES = 1 << 19
 _CONFIRM_SECONDS = 10
 
 
-class Run:
+class CommandRun:
     """Single use. `report` is valid however `execute` ends."""
 
     def __init__(
@@ -90,7 +90,7 @@ class Run:
             if isinstance(result, BadInput | Cancelled):
                 raise result
             if isinstance(result, TpustackError):
-                self.report.failures.append(Failure(host.name, result.exit_code, str(result)))
+                self.report.failures.append(HostFailure(host.name, result.exit_code, str(result)))
                 if self._keep_going:
                     self._output.note(f"Going on without {host.name}, which cannot be reached.")
             else:
@@ -102,7 +102,7 @@ class Run:
             connection = self._connections.open(host, cancel=self._stopping)
             channel = channels.start_command(host, connection, "exec sh -s", window=_WINDOW_BYTES)
         except TpustackError as error:
-            if not self._fail(Failure(host.name, error.exit_code, str(error))):
+            if not self._fail(HostFailure(host.name, error.exit_code, str(error))):
                 self.report.not_started.append(host.name)
             return
         try:
@@ -148,14 +148,14 @@ class Run:
             return
         (self.report.stopped if channel.eof_received else self.report.unconfirmed).append(host.name)
 
-    def _exit_failure(self, host: Host, code: int, stderr: SupervisedStream) -> Failure:
+    def _exit_failure(self, host: Host, code: int, stderr: SupervisedStream) -> HostFailure:
         # Among the output of many, the cause has probably scrolled away.
         last_lines = stderr.last_lines() if len(self._hosts) > 1 else []
-        return Failure(
+        return HostFailure(
             host.name, code, f"{host.name} failed with {describe_exit(code)}.", last_lines
         )
 
-    def _fail(self, failure: Failure) -> bool:
+    def _fail(self, failure: HostFailure) -> bool:
         """Record it, unless it follows from our own stop."""
         with self._lock:
             if self._stopping.is_set():
@@ -178,13 +178,15 @@ class Run:
 
 def _broken_off(
     host: Host, channel: paramiko.Channel, stdout: SupervisedStream, stderr: SupervisedStream
-) -> Failure:
+) -> HostFailure:
     """The channel ended before the command's exit code, or before the last of its output."""
     if not channel.eof_received:
         error = channels.lost(host, channel.get_transport())
-        return Failure(host.name, error.exit_code, str(error))
+        return HostFailure(host.name, error.exit_code, str(error))
     if stderr.started:
         message = f"Lost {host.name}: its session was killed, perhaps by a shutdown."
-        return Failure(host.name, ExitCode.UNREACHABLE, message)
+        return HostFailure(host.name, ExitCode.UNREACHABLE, message)
     message = f"{host.name} did not start the command. Its login must be able to run `sh`."
-    return Failure(host.name, ExitCode.FAILED, message, stdout.last_lines() + stderr.last_lines())
+    return HostFailure(
+        host.name, ExitCode.FAILED, message, stdout.last_lines() + stderr.last_lines()
+    )

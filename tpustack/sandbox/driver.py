@@ -10,13 +10,13 @@ from pathlib import Path
 from tpustack.base.errors import TpustackError
 from tpustack.sandbox.guest import Guest
 from tpustack.sandbox.machines import IngressRule, Machine
-from tpustack.sandbox.network import Network
+from tpustack.sandbox.network import Wiring
 
 
 class GuestDriver:
     """The `MachineDriver` of a world with guests."""
 
-    def __init__(self, image: Path, folder: Path, cgroup: Path, network: Network) -> None:
+    def __init__(self, image: Path, folder: Path, cgroup: Path, network: Wiring) -> None:
         self.network = network
         self._image = image
         self._folder = folder

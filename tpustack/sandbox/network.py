@@ -77,7 +77,7 @@ class _Vpc:
     machines: dict[str, Machine] = field(default_factory=dict)
 
 
-class Network:
+class Wiring:
     """Must be made inside the world's own network and mount namespaces. Thread-safe."""
 
     def __init__(self, folder: Path, operator_address: str | None) -> None:

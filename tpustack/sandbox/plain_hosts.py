@@ -13,7 +13,7 @@ from tpustack.sandbox.image import ensure_image
 from tpustack.sandbox.machines import AttachedDisk
 from tpustack.sandbox.network import CALLER_LINK, peer_address, run_ip
 from tpustack.sandbox.system import call, say_on_stderr
-from tpustack.sandbox.world import World
+from tpustack.sandbox.world import WorldProcess
 from tpustack.ssh.host import Host
 
 _USER = "tpu"
@@ -27,7 +27,7 @@ class PlainHosts:
     def __init__(self) -> None:
         image = ensure_image(say_on_stderr)
         self._numbers = itertools.count()
-        self._world = World()
+        self._world = WorldProcess()
         try:
             self._world.ask("start_guests", image=str(image))
             self._range = str(self._add_link())

@@ -18,7 +18,7 @@ from tpustack.sandbox.mirror import resolver_environment
 from tpustack.sandbox.packages import declared_packages, fill_mirror, project_stack_files
 from tpustack.sandbox.pulumi_shim import pulumi_environment
 from tpustack.sandbox.system import Isolation, say_on_stderr, why_no_guests
-from tpustack.sandbox.world import World
+from tpustack.sandbox.world import WorldProcess
 
 Arguments = Sequence[str | os.PathLike[str]]
 
@@ -48,7 +48,7 @@ class Sandbox:
         self._pip = list(pip)
         self._apt = list(apt)
         self._operator_address = operator_address
-        self._world: World | None = None
+        self._world: WorldProcess | None = None
         self._environment: dict[str, str] = {}
 
     @property
@@ -57,7 +57,7 @@ class Sandbox:
 
     def __enter__(self) -> Sandbox:
         image = self._prepare_guests() if self.has_guests else None
-        world = self._world = World()
+        world = self._world = WorldProcess()
         try:
             self._environment = scrubbed_environment(os.environ, world.folder)
             self._environment |= pulumi_environment(world.folder)

@@ -22,7 +22,7 @@ from tpustack.sandbox.system import UNSHARE_OPTIONS, Isolation, best_isolation, 
 _CLONE_NEWPID = 0x20000000
 
 
-class World:
+class WorldProcess:
     """It lives as long as its owner holds the other end of its stdin, so never outlives it."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ class World:
                 door.close()
 
     def ask(self, request: str, **arguments: Any) -> Any:
-        """Call a method of `world_server.Services`."""
+        """Call a method of `world_server.WorldServices`."""
         assert self._process.stdin and self._process.stdout
         with self._turn:
             with suppress(BrokenPipeError):

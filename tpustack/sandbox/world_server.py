@@ -25,14 +25,14 @@ from tpustack.sandbox.guest_services import start_guest_services
 from tpustack.sandbox.leftovers import claim_cgroup, remove_world
 from tpustack.sandbox.machines import AttachedDisk, IngressRule, Machine
 from tpustack.sandbox.mirror import start_mirror
-from tpustack.sandbox.network import Network
+from tpustack.sandbox.network import Wiring
 from tpustack.sandbox.system import Isolation, call
 from tpustack.ssh.splice import serve_each, splice
 
 _PLAIN_NETWORK = "plain-hosts"
 
 
-class Services:
+class WorldServices:
     """What the world's owner may ask for. Arguments and results are JSON."""
 
     def __init__(self, folder: Path, door: socket.socket | None, cleanup: ExitStack) -> None:
@@ -47,7 +47,7 @@ class Services:
         namespaces.mkdir()
         call("mount", "-t", "tmpfs", "tmpfs", namespaces)
         self._cleanup.callback(call, "umount", "--lazy", namespaces)
-        network = Network(namespaces, operator_address)
+        network = Wiring(namespaces, operator_address)
         start_mirror()
         cgroup = claim_cgroup(self._folder)
         self._driver = GuestDriver(Path(image), self._folder / "guests", cgroup, network)
@@ -116,7 +116,7 @@ def _relay(port: int, client: socket.socket) -> None:
         splice(client, server)
 
 
-def _answer(services: Services, requests: queue.Queue[str]) -> None:
+def _answer(services: WorldServices, requests: queue.Queue[str]) -> None:
     while True:
         request, arguments = json.loads(requests.get())
         try:
@@ -177,7 +177,7 @@ def main(arguments: Sequence[str]) -> None:
         cleanup.callback(remove_world, folder)
         door = _settle_in(cleanup, *arguments[1:]) if arguments[1:] else None
         requests: queue.Queue[str] = queue.Queue()
-        services = Services(folder, door, cleanup)
+        services = WorldServices(folder, door, cleanup)
         # In a thread, so that the owner's end is noticed in the middle of a long request.
         threading.Thread(target=_answer, args=(services, requests), daemon=True).start()
         for line in sys.stdin:

@@ -23,7 +23,7 @@ _SMALL_VM_DISK = ("disk/pd-standard", 10)
 
 
 @dataclass(frozen=True)
-class Item:
+class CostItem:
     name: str
     per_hour: float | None
     """None where the price is unknown."""
@@ -36,7 +36,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Estimate:
-    items: list[Item]
+    items: list[CostItem]
 
     @property
     def per_hour(self) -> float:
@@ -153,21 +153,21 @@ def _billed_monthly(disk: DiskSpec, readers: int) -> Iterator[tuple[str, str, fl
 
 
 class _PriceList(PriceList):
-    def item(self, name: str, price: str, regions: Iterable[str], units: float) -> Item:
-        return Item(name, self.total(price, regions, units), price)
+    def item(self, name: str, price: str, regions: Iterable[str], units: float) -> CostItem:
+        return CostItem(name, self.total(price, regions, units), price)
 
 
 def _small_vm(
     name: str, machine: object, region: str, prices: _PriceList, way_out: str = "address"
-) -> Iterator[Item]:
+) -> Iterator[CostItem]:
     kind, (disk, gigabytes) = machine if isinstance(machine, str) else "unknown", _SMALL_VM_DISK
     yield prices.item(f"{name}: {kind}", f"vm/{kind}", [region], 1)
     yield prices.item(f"{name}: {'NAT' if way_out == 'nat' else way_out}", way_out, [region], 1)
     yield prices.item(f"{name}: disk", disk, [region], gigabytes / _HOURS_A_MONTH)
 
 
-def _dearest_items(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> list[Item]:
-    def most(items: list[Item]) -> float:
+def _dearest_items(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> list[CostItem]:
+    def most(items: list[CostItem]) -> float:
         return sum(
             (each.at_most or 0) if each.per_hour is None else each.per_hour for each in items
         )
@@ -179,7 +179,7 @@ def _dearest_items(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> list[Item]:
     )
 
 
-def _boot_disks(key: str, tpu: TpuSpec, prices: _PriceList) -> Iterator[Item]:
+def _boot_disks(key: str, tpu: TpuSpec, prices: _PriceList) -> Iterator[CostItem]:
     """The Cloud TPU API's are in its price."""
     boot = table("disks")["boot"]
     if is_late(tpu) or tpu.resolved_api != "compute":
@@ -190,9 +190,9 @@ def _boot_disks(key: str, tpu: TpuSpec, prices: _PriceList) -> Iterator[Item]:
         yield prices.item(name, f"disk/{kind}", _regions(tpu), size / _HOURS_A_MONTH)
 
 
-def _tpu_item(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> Item:
+def _tpu_item(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> CostItem:
     if is_late(tpu):
-        return Item(f"TPU {key}", None, "tpu")
+        return CostItem(f"TPU {key}", None, "tpu")
     accelerator, prices = catalog.accelerator(tpu.type), _PriceList(spec.prices, tpu.type)
     size = f"{tpu.slices} x {tpu.type}" if tpu.slices > 1 else tpu.type
     name, chips = f"TPU {key}: {size}, {tpu.capacity}", accelerator.chips * tpu.slices
@@ -204,12 +204,12 @@ def _tpu_item(key: str, tpu: TpuSpec, spec: EnvironmentSpec) -> Item:
         and tpu.resolved_api == "tpu"
         and all(grant.chips_for(accelerator, tpu.capacity, zone) >= chips for zone in tpu.zones)
     ):
-        return Item(name, 0, price, granted=True)
+        return CostItem(name, 0, price, granted=True)
     on_demand = prices.total(f"tpu/{accelerator.generation}/on-demand", _regions(tpu), chips)
-    return Item(name, prices.total(price, _regions(tpu), chips), price, at_most=on_demand)
+    return CostItem(name, prices.total(price, _regions(tpu), chips), price, at_most=on_demand)
 
 
-def _ways_out(tpus: list[TpuSpec], spec: EnvironmentSpec, prices: _PriceList) -> Iterator[Item]:
+def _ways_out(tpus: list[TpuSpec], spec: EnvironmentSpec, prices: _PriceList) -> Iterator[CostItem]:
     by_region = workers_by_region(tpus)
     workers = sum(max(map(_workers, tpu.choices)) for tpu in tpus)
     if spec.access.via == "external" and workers:
@@ -229,7 +229,7 @@ def _workers(tpu: TpuSpec) -> int:
     return catalog.accelerator(tpu.type).workers * tpu.slices
 
 
-def _line(item: Item) -> str:
+def _line(item: CostItem) -> str:
     if item.per_hour is None:
         return f"{'unknown':>8}  {item.name}; set {item.price} under `prices`"
     return f"{'granted' if item.granted else dollars(item.per_hour):>8}  {item.name}"

@@ -12,7 +12,7 @@ from tpustack.playbook.venv.plan import LOCK_VARIABLE, VenvPlan, venv_plans
 from tpustack.playbook.venv.resolver import resolve
 from tpustack.spec.environment import EnvironmentSpec
 from tpustack.spec.loading import LoadedEnvironment
-from tpustack.spec.lock_file import Entry, lock_path, read_lock, write_lock
+from tpustack.spec.lock_file import LockEntry, lock_path, read_lock, write_lock
 from tpustack.worker.venv.contents import choose_python
 
 Say = Callable[[str], object]
@@ -30,7 +30,7 @@ class Venv:
     def declarations(self) -> tuple[str, ...]:
         return tuple(sorted({plan.digest for plan in self.plans}))
 
-    def find_in(self, entries: list[Entry]) -> Entry | None:
+    def find_in(self, entries: list[LockEntry]) -> LockEntry | None:
         key = (self.declarations, self.python)
         return next((each for each in entries if (each.declarations, each.python) == key), None)
 
@@ -59,7 +59,7 @@ def _venvs_on(image: Image, environment: LoadedEnvironment, key: str) -> Iterato
 
 def update_lock(
     environment: LoadedEnvironment, *, write: bool, upgrade: bool = False, say: Say
-) -> list[Entry]:
+) -> list[LockEntry]:
     """Resolves what is not locked yet, or with `upgrade` everything. Returns every entry."""
     path = lock_path(environment.path)
     old = read_lock(path)
@@ -72,10 +72,10 @@ def update_lock(
 
 
 def entries_for(
-    environment: LoadedEnvironment, old: list[Entry], upgrade: bool, say: Say
-) -> list[Entry]:
+    environment: LoadedEnvironment, old: list[LockEntry], upgrade: bool, say: Say
+) -> list[LockEntry]:
     venvs = [venv for key in environment.spec.tpus for venv in venvs_of(environment, key)]
-    current: list[Entry] = []
+    current: list[LockEntry] = []
     for venv in venvs:
         if not venv.find_in(current):
             kept = None if upgrade else venv.find_in(old)
@@ -90,7 +90,7 @@ def entries_for(
     return merged(others, current)
 
 
-def merged(older: list[Entry], newer: list[Entry]) -> list[Entry]:
+def merged(older: list[LockEntry], newer: list[LockEntry]) -> list[LockEntry]:
     entries = {(each.venv, each.declarations, each.python): each for each in (*older, *newer)}
     return [entries[key] for key in sorted(entries)]
 
@@ -105,7 +105,7 @@ def locked_spec(
     return with_lock(environment, entries)
 
 
-def with_lock(environment: LoadedEnvironment, entries: list[Entry]) -> EnvironmentSpec:
+def with_lock(environment: LoadedEnvironment, entries: list[LockEntry]) -> EnvironmentSpec:
     """Its spec, in which the playbooks that make venvs are given their locked versions."""
     tpus = {}
     for key, tpu in environment.spec.tpus.items():
@@ -123,7 +123,7 @@ def with_lock(environment: LoadedEnvironment, entries: list[Entry]) -> Environme
 
 
 def _lock_variable(
-    digests: set[str], venvs: list[Venv], entries: list[Entry]
+    digests: set[str], venvs: list[Venv], entries: list[LockEntry]
 ) -> dict[str, dict[str, dict[str, str]]]:
     lock: dict[str, dict[str, dict[str, str]]] = {}
     for entry in entries:
@@ -133,7 +133,7 @@ def _lock_variable(
     return lock
 
 
-def _resolved(venv: Venv, old: list[Entry], upgrade: bool, say: Say) -> Entry:
+def _resolved(venv: Venv, old: list[LockEntry], upgrade: bool, say: Say) -> LockEntry:
     name = venv.plans[0].name
     related = [entry for entry in old if entry.venv == name]
     related.sort(key=lambda e: (e.python == venv.python, e.declarations == venv.declarations))
@@ -145,4 +145,4 @@ def _resolved(venv: Venv, old: list[Entry], upgrade: bool, say: Say) -> Entry:
         if before.get(package, pin) != pin
     ]
     say("; ".join([f"Venv {name}: {len(pins)} packages for Python {venv.python}", *moved]) + ".")
-    return Entry(name, venv.declarations, venv.python, pins)
+    return LockEntry(name, venv.declarations, venv.python, pins)

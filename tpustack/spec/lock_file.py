@@ -16,7 +16,7 @@ _PIN = re.compile(r"([a-z0-9][a-z0-9-]*)(==[\w.!]+| @ git\+https://\S+)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class LockEntry:
     venv: str
     declarations: tuple[str, ...]
     """Digests of what was asked for."""
@@ -28,7 +28,7 @@ def lock_path(stack_file: Path) -> Path:
     return stack_file.with_suffix(".lock")
 
 
-def read_lock(path: Path) -> list[Entry]:
+def read_lock(path: Path) -> list[LockEntry]:
     if not path.exists():
         return []
     try:
@@ -36,7 +36,9 @@ def read_lock(path: Path) -> list[Entry]:
         if document["format"] > _FORMAT:
             raise _refusal(path, "It was written by a newer tpustack. Upgrade tpustack.")
         return [
-            Entry(each["venv"], tuple(each["declarations"]), each["python"], _pins(each["pins"]))
+            LockEntry(
+                each["venv"], tuple(each["declarations"]), each["python"], _pins(each["pins"])
+            )
             for each in document["venvs"]
         ]
     except (ValueError, KeyError, TypeError):
@@ -44,7 +46,7 @@ def read_lock(path: Path) -> list[Entry]:
         raise _refusal(path, advice) from None
 
 
-def write_lock(path: Path, entries: list[Entry]) -> None:
+def write_lock(path: Path, entries: list[LockEntry]) -> None:
     venvs = [
         {**vars(entry), "pins": [name + pin for name, pin in sorted(entry.pins.items())]}
         for entry in entries

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from tpustack.spec.base import Model, holds_output, refuse
-from tpustack.spec.sources import Guarded
+from tpustack.spec.sources import AllowedSources
 from tpustack.spec.values import AnyCase, Distinct, Key, ProjectId, Region, Zone, not_empty
 from tpustack.tpu.model import project_of, resource_path, subnet_reference
 
@@ -58,7 +58,7 @@ def _port_range(value: Any) -> str:
     return found[0]
 
 
-class RuleSpec(Guarded):
+class RuleSpec(AllowedSources):
     """A firewall rule that lets traffic in."""
 
     late_keys = frozenset({"allow_from", "ports", "to"})

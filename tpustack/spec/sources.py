@@ -53,7 +53,7 @@ def check_sources(ranges: Any, info: ValidationInfo, *, required: bool) -> Any:
     return ranges
 
 
-class Guarded(Model):
+class AllowedSources(Model):
     """Something with a port, which is closed to all but the listed sources."""
 
     public: bool = False

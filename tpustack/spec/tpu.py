@@ -49,7 +49,7 @@ Role = Annotated[
 
 
 @dataclass(frozen=True)
-class Original:
+class CountedEntry:
     """An entry with `count`, as its copies know it."""
 
     key: str
@@ -126,17 +126,17 @@ class TpuSpec(Model):
     jobs: Jobs = Field(default_factory=dict)
     """Commands that start once the playbooks are done, and again after a preemption."""
 
-    _copy_of: Original | None = PrivateAttr(None)
+    _copy_of: CountedEntry | None = PrivateAttr(None)
 
     @property
-    def copy_of(self) -> Original | None:
+    def copy_of(self) -> CountedEntry | None:
         return self._copy_of
 
     def copies(self, key: str) -> dict[str, TpuSpec]:
         """The TPUs that this entry stands for, by their keys."""
         if self.count is None:
             return {key: self}
-        original = Original(key, self.name, [f"{key}-{index}" for index in range(self.count)])
+        original = CountedEntry(key, self.name, [f"{key}-{index}" for index in range(self.count)])
         copies = {}
         for index, own in enumerate(original.keys):
             name = None if self.name is None else f"{self.name}-{index}"

@@ -17,7 +17,7 @@ from tpustack.base.notices import to_stderr
 from tpustack.ssh import routes
 from tpustack.ssh.client import LoggedInClient
 from tpustack.ssh.credentials import Credentials
-from tpustack.ssh.failures import Hopeless, HostKeyChanged, NotAuthorized
+from tpustack.ssh.failures import HostKeyChanged, NotAuthorized, UnreachableForGood
 from tpustack.ssh.handshake import host_key, log_in, login_name
 from tpustack.ssh.host import Host
 from tpustack.ssh.jumps import Gateway
@@ -116,7 +116,7 @@ class Connections:
                             f"{error}\nTrying for up to two minutes, in case the role is new."
                         )
                 left = deadline - time.monotonic()
-                if left <= 0 or isinstance(error, Hopeless):
+                if left <= 0 or isinstance(error, UnreachableForGood):
                     raise
             (cancel or threading.Event()).wait(min(left, random.uniform(pause / 2, pause)))
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)

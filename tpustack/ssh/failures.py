@@ -7,7 +7,7 @@ from tpustack.ssh.addresses import endpoint
 from tpustack.ssh.host import Host
 
 
-class Hopeless(Unreachable):
+class UnreachableForGood(Unreachable):
     """Neither waiting nor another worker would help."""
 
 
@@ -15,7 +15,7 @@ class NotAuthorized(Unreachable):
     """Waiting helps only if the role was granted a moment ago."""
 
 
-class HostKeyChanged(Hopeless):
+class HostKeyChanged(UnreachableForGood):
     """The host is not provably the one we know. Nothing was sent to it, and waiting won't help."""
 
 

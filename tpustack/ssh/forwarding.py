@@ -14,7 +14,7 @@ from tpustack.base.notices import Notify
 from tpustack.ssh.addresses import endpoint
 from tpustack.ssh.channels import CHANNEL_ERRORS, close_channel, open_forward
 from tpustack.ssh.connections import Connections
-from tpustack.ssh.failures import Hopeless
+from tpustack.ssh.failures import UnreachableForGood
 from tpustack.ssh.host import Host
 from tpustack.ssh.routes import CONNECT_SECONDS
 from tpustack.ssh.splice import serve_each, splice
@@ -38,7 +38,7 @@ def stay_connected(
             pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
             try:
                 transport = connect()
-            except Hopeless:
+            except UnreachableForGood:
                 raise
             except TpustackError as error:
                 if str(error) != said:
@@ -83,7 +83,7 @@ class LocalForward:
             self.host = self._find_host()
         try:
             self._transport = self._connections.open(self.host).transport
-        except Hopeless as error:
+        except UnreachableForGood as error:
             # A new machine at the old address looks like this until `up` has recorded it.
             raise TpustackError(str(error)) from error
         return self._transport

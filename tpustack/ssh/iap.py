@@ -19,7 +19,7 @@ from tpustack.base.errors import Unreachable
 from tpustack.google.gcloud import find_gcloud
 from tpustack.google.login import variables_for_gcloud
 from tpustack.google.outbound import proxy_for
-from tpustack.ssh.failures import Hopeless, NotAuthorized, cannot_reach, describe
+from tpustack.ssh.failures import NotAuthorized, UnreachableForGood, cannot_reach, describe
 from tpustack.ssh.host import IAP_RANGE, Host, IapTunnel
 from tpustack.ssh.socks_bridge import bridge_to
 from tpustack.ssh.waiting import wait_for
@@ -74,12 +74,12 @@ def vm_name(host: Host, tunnel: IapTunnel) -> str:
 def open_tunnel(host: Host, tunnel: IapTunnel, cancel: threading.Event | None) -> CommandStream:
     """Returns once the host has begun to answer."""
     if (gcloud := find_gcloud()) is None:
-        raise Hopeless(f"Cannot reach {describe(host)}: {NO_GCLOUD}")
+        raise UnreachableForGood(f"Cannot reach {describe(host)}: {NO_GCLOUD}")
     command = tunnel_command(gcloud, tunnel.project, tunnel.zone, vm_name(host, tunnel), host.port)
     try:
         stream = CommandStream(command, tunnel_environment())
     except OSError as error:
-        raise Hopeless(f"Cannot run {gcloud}: {error.strerror}.") from error
+        raise UnreachableForGood(f"Cannot run {gcloud}: {error.strerror}.") from error
     try:
         if not wait_for(stream.started.wait, START_SECONDS, cancel):
             raise _failure(host, f"did not open in {START_SECONDS:g} s", stream)
@@ -100,7 +100,7 @@ def _failure(host: Host, what: str, stream: CommandStream) -> Unreachable:
     message = "\n".join([f"Cannot reach {describe(host)}: the IAP tunnel {what}.{said}", *advice])
     if re.search(r"\b4033\b", words):
         return NotAuthorized(message)
-    return (Hopeless if _NOT_LOGGED_IN.search(words) else Unreachable)(message)
+    return (UnreachableForGood if _NOT_LOGGED_IN.search(words) else Unreachable)(message)
 
 
 class CommandStream:

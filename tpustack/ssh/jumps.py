@@ -13,7 +13,7 @@ import paramiko
 from tpustack.base.errors import Unreachable
 from tpustack.ssh import routes
 from tpustack.ssh.channels import CHANNEL_ERRORS, open_forward
-from tpustack.ssh.failures import Hopeless, HostKeyChanged, cannot_reach
+from tpustack.ssh.failures import HostKeyChanged, UnreachableForGood, cannot_reach
 from tpustack.ssh.host import Host
 from tpustack.ssh.waiting import holding, in_background
 
@@ -69,7 +69,7 @@ class Gateway:
             try:
                 return self._log_in(candidate, cancel)
             except Unreachable as error:
-                if isinstance(error, Hopeless) and not isinstance(error, HostKeyChanged):
+                if isinstance(error, UnreachableForGood) and not isinstance(error, HostKeyChanged):
                     raise
                 failures.append(error)
                 self._candidates.append(self._candidates.pop(0))

@@ -26,7 +26,7 @@ _HOST_KEY = re.compile(r"[\w@.-]+ [A-Za-z0-9+/]+=*")
 
 
 @dataclass(frozen=True)
-class Entry:
+class HostEntry:
     alias: str
     host: Host
     host_keys: Sequence[str]
@@ -37,9 +37,9 @@ class Entry:
 
 def entries_for(
     hosts: Sequence[Host], prefix: str, keys: Mapping[str, Sequence[str]]
-) -> list[Entry]:
+) -> list[HostEntry]:
     """`train/0` becomes PREFIX-train-0. `keys` replaces the recorded host keys, by host name."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, HostEntry] = {}
 
     def add(host: Host) -> str:
         alias = f"{prefix}-{host.name.replace('/', '-')}"
@@ -48,7 +48,7 @@ def entries_for(
         if alias in entries and entries[alias].host.instance != host.instance:
             other = entries[alias].host.name
             raise TpustackError(f"{other} and {host.name} would both be {alias}. Rename one.")
-        entries[alias] = Entry(alias, host, keys.get(host.name) or host.host_keys, jump)
+        entries[alias] = HostEntry(alias, host, keys.get(host.name) or host.host_keys, jump)
         return alias
 
     for host in hosts:
@@ -60,7 +60,7 @@ def key_file(host: Host, folder: Path) -> Path:
     return folder / f"key-{_digest(host.private_key or '')}"
 
 
-def write_config(entries: Sequence[Entry], folder: Path, *, share_jumps: bool) -> Path:
+def write_config(entries: Sequence[HostEntry], folder: Path, *, share_jumps: bool) -> Path:
     """Makes `folder` hold the configuration, the files it names, and no key that it does not."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     keys = {key_file(e.host, folder): e.host.private_key for e in entries if e.host.private_key}
@@ -97,7 +97,7 @@ def quoted_path(path: Path) -> str:
     return '"' + path.as_posix().replace("%", "%%").replace('"', '\\"') + '"'
 
 
-def _block(entry: Entry, folder: Path, is_shared: bool) -> str:
+def _block(entry: HostEntry, folder: Path, is_shared: bool) -> str:
     host = entry.host
     pinned = folder / ("known_hosts" if entry.host_keys else "first_seen_hosts")
     options = {
@@ -126,7 +126,7 @@ def _identity(host: Host, folder: Path) -> dict[str, str]:
     return {"IdentityFile": quoted_path(key_file(host, folder)), "IdentitiesOnly": "yes"}
 
 
-def _route(entry: Entry) -> dict[str, str]:
+def _route(entry: HostEntry) -> dict[str, str]:
     host = entry.host
     if entry.jump:
         return {"ProxyJump": entry.jump}
@@ -149,7 +149,7 @@ def pipe_command(*arguments: str) -> str:
     return line.replace("%", "%%")
 
 
-def _sharing(entry: Entry, folder: Path) -> dict[str, str]:
+def _sharing(entry: HostEntry, folder: Path) -> dict[str, str]:
     """Many logins at once then make one handshake with the jump host, not one each."""
     path = folder.parent / _digest(f"{folder} {replace(entry.host, is_jump=False)}")
     if sys.platform == "win32" or len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
@@ -157,7 +157,7 @@ def _sharing(entry: Entry, folder: Path) -> dict[str, str]:
     return {"ControlPath": quoted_path(path), "ControlMaster": "auto", "ControlPersist": "60"}
 
 
-def _pin_name(entry: Entry) -> str:
+def _pin_name(entry: HostEntry) -> str:
     return f"tpustack-{_digest(entry.host.instance or entry.alias)}"
 
 

@@ -6,7 +6,7 @@ import base64
 import socket
 
 from tpustack.base.errors import BadInput
-from tpustack.google.outbound import Proxy
+from tpustack.google.outbound import OutboundProxy
 from tpustack.ssh.addresses import endpoint
 
 PROXY_SECONDS = 20.0
@@ -17,7 +17,7 @@ class ProxyFailed(OSError):
     pass
 
 
-def dial_through(proxy: Proxy, address: str, port: int) -> socket.socket:
+def dial_through(proxy: OutboundProxy, address: str, port: int) -> socket.socket:
     if proxy.kind == "https":
         raise BadInput(f"SSH cannot use the proxy {proxy}. Give its http:// or socks5:// address.")
     try:
@@ -32,7 +32,7 @@ def dial_through(proxy: Proxy, address: str, port: int) -> socket.socket:
     return sock
 
 
-def basic_login(proxy: Proxy) -> str:
+def basic_login(proxy: OutboundProxy) -> str:
     return "Basic " + base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
 
 
@@ -46,7 +46,7 @@ def read_head(sock: socket.socket) -> str:
     return head.decode("latin-1")
 
 
-def _dial_http(proxy: Proxy, address: str, port: int) -> socket.socket:
+def _dial_http(proxy: OutboundProxy, address: str, port: int) -> socket.socket:
     place = endpoint(address, port)
     lines = [f"CONNECT {place} HTTP/1.1", f"Host: {place}"]
     if proxy.user:
@@ -64,7 +64,7 @@ def _dial_http(proxy: Proxy, address: str, port: int) -> socket.socket:
     return sock
 
 
-def _dial_socks(proxy: Proxy, address: str, port: int) -> socket.socket:
+def _dial_socks(proxy: OutboundProxy, address: str, port: int) -> socket.socket:
     import socks
 
     sock: socket.socket = socks.create_connection(

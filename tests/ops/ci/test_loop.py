@@ -12,7 +12,7 @@ from tests.ops.ci.support import GitHub, start_repository
 from tests.support.projects import ProjectInSandbox, of_kind
 from tests.support.tools import require_tool
 from tests.support.wheels import write_wheel
-from tpustack.spec.lock_file import Entry, write_lock
+from tpustack.spec.lock_file import LockEntry, write_lock
 
 pytestmark = [pytest.mark.engine, pytest.mark.judge]
 
@@ -154,7 +154,7 @@ def test_two_ups_at_once_and_then_a_review_of_losses(cloud_sandbox, tmp_path):
 
 def test_what_a_clone_lacks_or_gets_wrong_is_red(cloud_sandbox, tmp_path):
     github, stacks = github_with(cloud_sandbox, tmp_path, SMALL)
-    write_lock(stacks / "demo.lock", [Entry("old", ("0",), "3.12", {"six": "==1.0"})])
+    write_lock(stacks / "demo.lock", [LockEntry("old", ("0",), "3.12", {"six": "==1.0"})])
     github.push("main")
     assert "commit the lock file" in github.run("up", LOCK, code=1)
     (stacks / "demo.yaml").write_text(SMALL + "tpsu: 1\n")

@@ -53,7 +53,7 @@ def test_on_windows_the_key_and_the_config_inherit_no_rights(tmp_path, monkeypat
     monkeypatch.setenv("LOGNAME", "ada")
     monkeypatch.setattr(openssh, "sys", SimpleNamespace(platform="win32"))
     host = Host("a", "10.0.0.1", private_key="key")
-    config = openssh.write_config([openssh.Entry("a", host, [])], tmp_path, share_jumps=False)
+    config = openssh.write_config([openssh.HostEntry("a", host, [])], tmp_path, share_jumps=False)
     assert (tmp_path / "calls").read_text().splitlines() == [
         f"{file} /inheritance:r /grant:r ada:F"
         for file in (openssh.key_file(host, tmp_path), config)

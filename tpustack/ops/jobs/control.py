@@ -14,10 +14,10 @@ from tpustack.base.parallel import parallel_map
 from tpustack.jobs.declared import DeclaredJob, wanted_of
 from tpustack.jobs.launch import GRACE_SECONDS
 from tpustack.jobs.plan import new_record, settled
-from tpustack.jobs.record import JobStore, Record, Run
+from tpustack.jobs.record import JobStore, Run, RunRecord
 from tpustack.jobs.remote import raise_any
-from tpustack.jobs.survey import JobListing, Status, stop_job, survey
-from tpustack.ops.jobs.sites import Site, declaring
+from tpustack.jobs.survey import JobListing, KeeperStatus, stop_job, survey
+from tpustack.ops.jobs.sites import JobSite, declaring
 from tpustack.reconcile.examine import lacking
 from tpustack.reconcile.marks import find_marks
 from tpustack.worker.job.rules import DUE
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_ROUNDS = 10
 
 
-def the_one_meant(name: str, sites: Sequence[Site]) -> list[Site]:
+def the_one_meant(name: str, sites: Sequence[JobSite]) -> list[JobSite]:
     """The TPUs of the one declared job of that name. Empty if none declares it."""
     groups = declaring(name, sites)
     if len(groups) > 1:
@@ -39,7 +39,7 @@ def the_one_meant(name: str, sites: Sequence[Site]) -> list[Site]:
 
 def stop(
     name: str,
-    sites: Sequence[Site],
+    sites: Sequence[JobSite],
     found: JobListing,
     connections: Connections,
     grace: float,
@@ -63,7 +63,7 @@ def stop(
 
 
 def _stop_declared(
-    name: str, group: Sequence[Site], connections: Connections, grace: float, notify: Notify
+    name: str, group: Sequence[JobSite], connections: Connections, grace: float, notify: Notify
 ) -> None:
     """Also its runs that wait, and those that have lost their TPU, so that nothing starts them.
 
@@ -73,7 +73,7 @@ def _stop_declared(
     wanted, keys = wanted_of(job, healing=True), {site.key for site in group}
     others = set(job.get("otherCopies") or ()) - keys
 
-    def stopped(run: Run, workers: Sequence[Status] | None) -> Record | None:
+    def stopped(run: Run, workers: Sequence[KeeperStatus] | None) -> RunRecord | None:
         if run.state in DUE and not others:
             record = run.record or new_record(wanted, run)
         elif run.record and run.state == "running" and run.record.copy not in others:
@@ -100,7 +100,7 @@ def _stop_declared(
 
 
 def restart(
-    name: str, group: Sequence[Site], connections: Connections, notify: Notify, *, fresh: bool
+    name: str, group: Sequence[JobSite], connections: Connections, notify: Notify, *, fresh: bool
 ) -> None:
     """With the code and settings that `up` last applied."""
     job = group[0].jobs[name]
@@ -110,7 +110,7 @@ def restart(
     if store.each and not fresh and all(run.state == "finished" for run in store.read()):
         raise BadInput(f"Every run of '{name}' has finished. To run them all anew, add --fresh.")
 
-    def again(run: Run) -> Record | None:
+    def again(run: Run) -> RunRecord | None:
         record = run.record
         if store.each and not fresh and run.state not in ("failed", "stopped"):
             return None
@@ -133,7 +133,7 @@ def restart(
     parallel_map(lambda site: _start(name, site, connections, notify), group)
 
 
-def _start(name: str, site: Site, connections: Connections, notify: Notify) -> None:
+def _start(name: str, site: JobSite, connections: Connections, notify: Notify) -> None:
     """Also the jobs that come after it, which gave up waiting when it ended."""
     hosts = site.all_hosts
     marks = find_marks(hosts, connections)
@@ -149,7 +149,7 @@ def _start(name: str, site: Site, connections: Connections, notify: Notify) -> N
             notify(f"{site.key}: {plan.describe(name, done=True)}")
 
 
-def _rewrite(store: JobStore, change: Callable[[Run], Record | None]) -> None:
+def _rewrite(store: JobStore, change: Callable[[Run], RunRecord | None]) -> None:
     """Gives each run what `change` makes of it, once, though keepers write too."""
     done: set[str] = set()
     for _ in range(_MOST_ROUNDS):

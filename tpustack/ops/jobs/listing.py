@@ -7,28 +7,28 @@ from typing import Any
 
 from tpustack.base.errors import BadInput, TpustackError, suggest
 from tpustack.base.notices import to_stderr
-from tpustack.jobs.progress import Progress, progress_of
+from tpustack.jobs.progress import JobProgress, progress_of
 from tpustack.jobs.record import Run
 from tpustack.jobs.remote import raise_any
 from tpustack.jobs.survey import JobListing, as_time, describe
-from tpustack.ops.jobs.sites import Site, declared_names, declaring, hosts_of
+from tpustack.ops.jobs.sites import JobSite, declared_names, declaring, hosts_of
 
 Entry = dict[str, Any]
 
 
-def require_job(name: str, sites: Sequence[Site], found: JobListing) -> None:
+def require_job(name: str, sites: Sequence[JobSite], found: JobListing) -> None:
     if name not in (names := {*found.jobs, *declared_names(sites)}):
         raise_any(found.errors)
         raise BadInput(f"There is no job '{name}' there.{suggest(name, names)}")
 
 
-def list_jobs(sites: Sequence[Site], found: JobListing, only: str | None = None) -> list[Entry]:
+def list_jobs(sites: Sequence[JobSite], found: JobListing, only: str | None = None) -> list[Entry]:
     """Where a record cannot be read, the workers have the last word."""
     names: Collection[str] = [only] if only else sorted({*found.jobs, *declared_names(sites)})
     return [entry for name in names for entry in _entries(name, sites, found)]
 
 
-def _entries(name: str, sites: Sequence[Site], found: JobListing) -> Iterator[Entry]:
+def _entries(name: str, sites: Sequence[JobSite], found: JobListing) -> Iterator[Entry]:
     left = dict(found.jobs.get(name, {}))
     for group in declaring(name, sites):
         try:
@@ -49,7 +49,7 @@ def _entries(name: str, sites: Sequence[Site], found: JobListing) -> Iterator[En
     yield from describe(name, left)
 
 
-def _declared(progress: Progress, group: Sequence[Site], starts: Sequence[Entry]) -> Entry:
+def _declared(progress: JobProgress, group: Sequence[JobSite], starts: Sequence[Entry]) -> Entry:
     job = group[0].jobs[progress.name]
     started = [run.record.started for run in progress.runs if run.record and run.record.started]
     entry = {
@@ -77,7 +77,7 @@ def _declared(progress: Progress, group: Sequence[Site], starts: Sequence[Entry]
     return entry
 
 
-def _run_of(run: Run, group: Sequence[Site]) -> Entry:
+def _run_of(run: Run, group: Sequence[JobSite]) -> Entry:
     record = run.record if run.record and run.record.attempt else None
     tpu = record and (record.copy or group[0].key)
     is_cut_off = run.state == "running" and any(s.key == tpu and not s.hosts for s in group)

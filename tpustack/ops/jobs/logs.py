@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.jobs.logs import LogPrinter, StoredLog, stored_logs
 from tpustack.jobs.record import JobStore
-from tpustack.jobs.survey import JobListing, Status
-from tpustack.ops.jobs.sites import Site, declaring
+from tpustack.jobs.survey import JobListing, KeeperStatus
+from tpustack.ops.jobs.sites import JobSite, declaring
 from tpustack.remote.output import LabelledOutput
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def show_logs(
     name: str,
-    sites: Sequence[Site],
+    sites: Sequence[JobSite],
     found: JobListing,
     connections: Connections,
     output: LabelledOutput,
@@ -51,7 +51,7 @@ def show_logs(
     printer.show_live(name, workers, connections, follow)
 
 
-def _is_held(log: StoredLog, status: Status) -> bool:
+def _is_held(log: StoredLog, status: KeeperStatus) -> bool:
     """Whether its worker was on that attempt when asked, or has begun it since."""
     record = log.record
     if status.get("runId") == record.run_id:
@@ -60,7 +60,7 @@ def _is_held(log: StoredLog, status: Status) -> bool:
     return is_growing and record.launch == status.get("id")
 
 
-def _is_meant(log: StoredLog, site: Site) -> bool:
+def _is_meant(log: StoredLog, site: JobSite) -> bool:
     if site.target is None:
         return True
     key, _, index = log.worker.partition("/")

@@ -18,7 +18,7 @@ from tpustack.ssh.inventory import worker_hosts
 
 
 @dataclass(frozen=True)
-class Site:
+class JobSite:
     """A TPU, or some other hosts."""
 
     hosts: Sequence[Host]
@@ -31,14 +31,14 @@ class Site:
     target: Target | None = None
 
 
-def sites_in_stack(target: str | None, stack: str | None) -> list[Site]:
+def sites_in_stack(target: str | None, stack: str | None) -> list[JobSite]:
     """With no target, every TPU."""
     parsed = None if target is None else parse_target(target)
     opened = open_deployed_stack(stack, None, to_stderr)
     return sites_in(opened.read_state(secrets=True), parsed, opened.name)
 
 
-def sites_in(state: State, target: Target | None, stack: str) -> list[Site]:
+def sites_in(state: State, target: Target | None, stack: str) -> list[JobSite]:
     live = with_live_workers(state)
     now = {tpu["ownerId"]: tpu for tpu in live.outputs_of(SLICE)}
     records = [each for each in records_in(state) if target is None or each.key == target.key]
@@ -50,34 +50,34 @@ def sites_in(state: State, target: Target | None, stack: str) -> list[Site]:
             if not records[0].jobs:
                 raise
         if not records:  # a proxy
-            return [Site(chosen or [])]
+            return [JobSite(chosen or [])]
     sites = [_site(each, now[each.tpu["ownerId"]], chosen, target) for each in records]
     return sorted(sites, key=lambda site: (len(site.key), site.key))
 
 
 def _site(
     record: Record, tpu: Properties, chosen: list[Host] | None, target: Target | None
-) -> Site:
+) -> JobSite:
     hosts = (
         worker_hosts(tpu, record.private_key) if tpu.get("workers") and tpu.get("access") else []
     )
     jobs = {job["name"]: job for job in record.jobs}
     phase = tpu.get("phase") or "unfinished"
-    return Site(chosen or hosts, record.key, phase, jobs, hosts, record.software, target)
+    return JobSite(chosen or hosts, record.key, phase, jobs, hosts, record.software, target)
 
 
-def hosts_of(sites: Sequence[Site]) -> list[Host]:
+def hosts_of(sites: Sequence[JobSite]) -> list[Host]:
     return [host for site in sites for host in site.hosts]
 
 
-def declaring(name: str, sites: Sequence[Site]) -> list[list[Site]]:
+def declaring(name: str, sites: Sequence[JobSite]) -> list[list[JobSite]]:
     """For each declared job of that name, its TPUs. Only the copies of a sweep share one."""
-    groups: dict[tuple[str, str], list[Site]] = {}
+    groups: dict[tuple[str, str], list[JobSite]] = {}
     for site in sites:
         if job := site.jobs.get(name):
             groups.setdefault((job["bucket"], job["folder"]), []).append(site)
     return list(groups.values())
 
 
-def declared_names(sites: Sequence[Site]) -> set[str]:
+def declared_names(sites: Sequence[JobSite]) -> set[str]:
     return {name for site in sites for name in site.jobs}

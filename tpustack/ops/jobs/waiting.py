@@ -13,7 +13,7 @@ from tpustack.jobs.progress import headline, progress_of
 from tpustack.jobs.remote import ask, on_all, raise_any
 from tpustack.jobs.survey import describe, survey
 from tpustack.ops.jobs.listing import require_job
-from tpustack.ops.jobs.sites import Site, declaring, hosts_of
+from tpustack.ops.jobs.sites import JobSite, declaring, hosts_of
 
 if TYPE_CHECKING:
     from tpustack.ssh.connections import Connections
@@ -28,7 +28,7 @@ class Ending(NamedTuple):
 
 
 def by_records(
-    name: str, sites: Sequence[Site], reread: Callable[[], Sequence[Site]], notify: Notify
+    name: str, sites: Sequence[JobSite], reread: Callable[[], Sequence[JobSite]], notify: Notify
 ) -> list[Ending]:
     """Until a declared job has ended on every TPU that declares it. No worker is asked."""
     said = ""
@@ -53,7 +53,7 @@ def by_records(
     raise TpustackError(f"'{name}' is no longer declared.")
 
 
-def on_workers(name: str, sites: Sequence[Site], connections: Connections) -> list[Ending]:
+def on_workers(name: str, sites: Sequence[JobSite], connections: Connections) -> list[Ending]:
     """For a job that was started by hand, and so is lost with its workers."""
     found = survey(hosts_of(sites), connections)
     require_job(name, sites, found)

@@ -26,7 +26,7 @@ class HolderSummary:
 
 
 @dataclass(frozen=True)
-class Worker:
+class WorkerRow:
     name: str
     tpu: str
     """Workers are compared only with those of the same TPU."""
@@ -37,9 +37,9 @@ class Worker:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Frame:
     source: str
-    workers: Sequence[Worker]
+    workers: Sequence[WorkerRow]
     notes: Sequence[str] = ()
 
     @property
@@ -53,7 +53,7 @@ class Board:
     def __init__(self, source: str, tpus: Mapping[str, str], stale_seconds: float) -> None:
         self._source = source
         self._stale_seconds = stale_seconds
-        self._workers = {name: Worker(name, tpu) for name, tpu in tpus.items()}
+        self._workers = {name: WorkerRow(name, tpu) for name, tpu in tpus.items()}
         self._heard: dict[str, float] = {}
         self._notes: dict[str, Sequence[str]] = {}
         self._lock = threading.Lock()
@@ -68,7 +68,7 @@ class Board:
     ) -> None:
         with self._lock:
             tpu = self._workers[name].tpu
-            self._workers[name] = Worker(name, tpu, reading or Reading(), holders, error)
+            self._workers[name] = WorkerRow(name, tpu, reading or Reading(), holders, error)
             self._heard[name] = time.monotonic()
             if len(self._heard) == len(self._workers):
                 self.has_heard_all.set()
@@ -77,19 +77,19 @@ class Board:
         with self._lock:
             self._notes[topic] = notes
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> Frame:
         with self._lock:
             workers = [self._unless_stale(worker) for worker in self._workers.values()]
             notes = dict.fromkeys(note for each in self._notes.values() for note in each)
-        return Snapshot(self._source, with_stragglers(workers), list(notes))
+        return Frame(self._source, with_stragglers(workers), list(notes))
 
-    def _unless_stale(self, worker: Worker) -> Worker:
+    def _unless_stale(self, worker: WorkerRow) -> WorkerRow:
         now = time.monotonic()
         is_stale = now - self._heard.get(worker.name, now) > self._stale_seconds
-        return Worker(worker.name, worker.tpu, error=worker.error) if is_stale else worker
+        return WorkerRow(worker.name, worker.tpu, error=worker.error) if is_stale else worker
 
 
-def with_stragglers(workers: Sequence[Worker]) -> list[Worker]:
+def with_stragglers(workers: Sequence[WorkerRow]) -> list[WorkerRow]:
     """A straggler's slowest chip is far less busy than the median worker of a TPU at work."""
     known: dict[str, list[float]] = {}
     for worker in workers:
@@ -97,7 +97,7 @@ def with_stragglers(workers: Sequence[Worker]) -> list[Worker]:
             known.setdefault(worker.tpu, []).append(busy)
     usual = {tpu: statistics.median_high(each) for tpu, each in known.items() if len(each) > 1}
 
-    def lags(worker: Worker) -> bool:
+    def lags(worker: WorkerRow) -> bool:
         slowest, median = _slowest(worker.reading), usual.get(worker.tpu, 0)
         is_at_work = median >= _AT_WORK_PERCENT
         return is_at_work and slowest is not None and slowest < _STRAGGLER_SHARE * median

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-from tpustack.ops.top.board import Snapshot, Worker
+from tpustack.ops.top.board import Frame, WorkerRow
 from tpustack.worker.probe.readings import UNKNOWN, amount_text, percent_text
 
 
-def as_json(snapshot: Snapshot) -> dict[str, Any]:
+def as_json(snapshot: Frame) -> dict[str, Any]:
     workers = [_worker(worker) for worker in snapshot.workers]
     return {"time": _now(), "source": snapshot.source, "workers": workers, "notes": snapshot.notes}
 
 
-def _worker(worker: Worker) -> dict[str, Any]:
+def _worker(worker: WorkerRow) -> dict[str, Any]:
     reading = worker.reading
     return {
         "name": worker.name,
@@ -41,7 +41,7 @@ def _bytes(name: str, used: float | None, whole: float | None) -> dict[str, int 
     return {key: None if amount is None else int(amount) for key, amount in amounts.items()}
 
 
-def as_lines(snapshot: Snapshot) -> Iterator[str]:
+def as_lines(snapshot: Frame) -> Iterator[str]:
     now, width = _now(), max(len(worker.name) for worker in snapshot.workers)
     for worker in snapshot.workers:
         reading = worker.reading
@@ -61,11 +61,11 @@ def as_lines(snapshot: Snapshot) -> Iterator[str]:
         yield "  ".join(filter(None, parts))
 
 
-def holders_text(worker: Worker) -> str:
+def holders_text(worker: WorkerRow) -> str:
     return UNKNOWN if worker.holders is None else ", ".join(map(str, worker.holders)) or "nobody"
 
 
-def error_text(worker: Worker) -> str:
+def error_text(worker: WorkerRow) -> str:
     return " ".join(str(worker.error).split())
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from tpustack.ops.top.bars import ALARM, DUTY, FAINT, HOST, MEMORY, bar
-from tpustack.ops.top.board import Snapshot, Worker
+from tpustack.ops.top.board import Frame, WorkerRow
 from tpustack.ops.top.report import error_text, holders_text
 from tpustack.worker.probe.readings import amount_text, mean, memory_of, percent_text, share
 
@@ -20,7 +20,7 @@ _NARROWEST_BAR, _WIDEST_BAR = 9, 25
 _MOST_NAMED = 6
 
 
-def render(snapshot: Snapshot, width: int, height: int) -> Text:
+def render(snapshot: Frame, width: int, height: int) -> Text:
     workers, summary, remarks = snapshot.workers, _summary(snapshot), list(_remarks(snapshot))
     room = height - len(remarks) - 2
     if len(workers) <= room:
@@ -35,7 +35,7 @@ def render(snapshot: Snapshot, width: int, height: int) -> Text:
     return Text("\n", no_wrap=True).join(lines)
 
 
-def _summary(snapshot: Snapshot) -> Text:
+def _summary(snapshot: Frame) -> Text:
     readings = [worker.reading for worker in snapshot.workers]
     busy = percent_text(mean(reading.busy_percent for reading in readings))
     memory = percent_text(share(*memory_of(chip for each in readings for chip in each.chips)))
@@ -46,7 +46,7 @@ def _summary(snapshot: Snapshot) -> Text:
     return Text.assemble((count, "bold"), figures, (_SOURCES[snapshot.source], FAINT))
 
 
-def _remarks(snapshot: Snapshot) -> Iterator[Text]:
+def _remarks(snapshot: Frame) -> Iterator[Text]:
     if slow := [worker for worker in snapshot.workers if worker.is_straggler]:
         yield Text(f"! straggler: {_names(slow)}", ALARM)
     if lost := [worker for worker in snapshot.workers if worker.error]:
@@ -58,14 +58,14 @@ def _remarks(snapshot: Snapshot) -> Iterator[Text]:
     yield from (Text(note, FAINT) for note in snapshot.notes)
 
 
-def _names(workers: Sequence[Worker]) -> str:
+def _names(workers: Sequence[WorkerRow]) -> str:
     more = len(workers) - _MOST_NAMED
     names = ", ".join(worker.name for worker in workers[:_MOST_NAMED])
     return f"{names} and {more} more" if more > 0 else names
 
 
-def _holders(workers: Sequence[Worker]) -> Text:
-    def who(worker: Worker) -> str:
+def _holders(workers: Sequence[WorkerRow]) -> Text:
+    def who(worker: WorkerRow) -> str:
         programs = {f"{each.program} ({each.user})" for each in worker.holders or ()}
         return " + ".join(sorted(programs)) or holders_text(worker)
 
@@ -73,12 +73,12 @@ def _holders(workers: Sequence[Worker]) -> Text:
     return Text("held by " + ", ".join(f"{holder} on {count}" for holder, count in counts))
 
 
-def _label(worker: Worker, name: str, width: int) -> Text:
+def _label(worker: WorkerRow, name: str, width: int) -> Text:
     mark = "✗" if worker.error else "!" if worker.is_straggler else " "
     return Text.assemble((f"{name:<{width}}{mark}", "" if mark == " " else ALARM))
 
 
-def _table(workers: Sequence[Worker], width: int, with_chips: bool) -> Iterator[Text]:
+def _table(workers: Sequence[WorkerRow], width: int, with_chips: bool) -> Iterator[Text]:
     names = max(len("  chip 0"), *(len(worker.name) for worker in workers))
     size = (width - names - _HOLDER_WIDTH - 1) // 4 - len(_GAP)
     size = min(max(size, _NARROWEST_BAR), _WIDEST_BAR)
@@ -107,7 +107,7 @@ def _table(workers: Sequence[Worker], width: int, with_chips: bool) -> Iterator[
             yield Text(_GAP).join(cells)
 
 
-def _grid(workers: Sequence[Worker], width: int, rows: int) -> Iterator[Text]:
+def _grid(workers: Sequence[WorkerRow], width: int, rows: int) -> Iterator[Text]:
     """Duty as a bar and memory as a figure. If some must be left out, trouble comes first."""
     stems = {worker.name.rstrip(string.digits) for worker in workers}
     shared = stems.pop() if len(stems) == 1 else ""
@@ -123,7 +123,7 @@ def _grid(workers: Sequence[Worker], width: int, rows: int) -> Iterator[Text]:
     rows = -(-len(workers) // columns)
     size = min(max((width + len(_GAP)) // columns - around_bar, _NARROWEST_BAR), _WIDEST_BAR)
 
-    def cell(worker: Worker) -> Text:
+    def cell(worker: WorkerRow) -> Text:
         memory = share(*worker.reading.memory)
         return Text.assemble(
             _label(worker, names[worker.name].rjust(name_width), name_width),
@@ -136,5 +136,5 @@ def _grid(workers: Sequence[Worker], width: int, rows: int) -> Iterator[Text]:
         yield Text(_GAP).join(map(cell, workers[row::rows]))
 
 
-def _urgency(worker: Worker) -> tuple[bool, bool, bool]:
+def _urgency(worker: WorkerRow) -> tuple[bool, bool, bool]:
     return not worker.error, not worker.is_straggler, worker.reading.busy_percent is not None

@@ -13,7 +13,7 @@ from tpustack.ssh.parallel import on_each
 from tpustack.worker.transfer.tree import FILE
 
 if TYPE_CHECKING:
-    from tpustack.ops.transfer.session import Session
+    from tpustack.ops.transfer.session import TransferSession
     from tpustack.ssh.connections import Connections
 
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class TransferPlan:
     """For one worker. Numbers are positions in `entries`."""
 
-    session: Session
+    session: TransferSession
     entries: list[list[Any]]
     stale: list[int]
     other_mode: list[int]

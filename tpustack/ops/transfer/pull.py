@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.exclusions import Exclusions
 from tpustack.ops.transfer.plan import Transfer, TransferPlan
-from tpustack.ops.transfer.session import Session
+from tpustack.ops.transfer.session import TransferSession
 from tpustack.ssh.host import Host
 from tpustack.worker.transfer.files import Receiver
 from tpustack.worker.transfer.tree import FILE, FOLDER, LINK, differences, extras
@@ -70,7 +70,7 @@ class Pull(Transfer):
         self._on_each(self._planned_hosts(), self._apply_to)
 
     def _plan_for(self, host: Host) -> None:
-        session = Session(host, self._connections)
+        session = TransferSession(host, self._connections)
         listing = session.ask("list_source", self._source)
         if listing is None:
             self.notes.append(f"{host.name} has no {self._source}.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.exclusions import Exclusions, GitExclusions
 from tpustack.ops.transfer.plan import Transfer, TransferPlan
-from tpustack.ops.transfer.session import Session
+from tpustack.ops.transfer.session import TransferSession
 from tpustack.remote.local_tree import list_source
 from tpustack.ssh.host import Host
 from tpustack.worker.transfer.files import send_file
@@ -59,7 +59,7 @@ class Push(Transfer):
         self._on_each(hosts, functools.partial(self._apply_to, deliver))
 
     def _plan_for(self, host: Host) -> None:
-        session = Session(host, self._connections)
+        session = TransferSession(host, self._connections)
         reply = session.ask_packed(self._request)
         if "refusal" in reply:
             raise BadInput(f"{host.name}: {reply['refusal']}")

@@ -11,7 +11,7 @@ from tpustack.base.errors import TpustackError
 from tpustack.remote.process import WorkerProcess
 from tpustack.remote.program import Program
 from tpustack.ssh.host import Host
-from tpustack.worker.transfer.line import Broken, Line, pack
+from tpustack.worker.transfer.line import BrokenLine, Line, pack
 
 if TYPE_CHECKING:
     from tpustack.ssh.connections import Connections
@@ -24,7 +24,7 @@ def _program() -> Program:
     return Program("transfer.worker", "main()")
 
 
-class Session:
+class TransferSession:
     def __init__(self, host: Host, connections: Connections) -> None:
         self.host = host
         connection = connections.open(host)
@@ -44,7 +44,7 @@ class Session:
         """Turns a garbled line into an error that says where."""
         try:
             yield
-        except Broken as error:
+        except BrokenLine as error:
             raise self._broke(str(error)) from None
 
     def _broke(self, cause: str) -> TpustackError:

@@ -21,7 +21,7 @@ def environment(url: str) -> dict[str, str]:
     return dict.fromkeys(endpoints, url) | {"GOOGLE_OAUTH_ACCESS_TOKEN": TOKEN}
 
 
-class Refused(TpustackError):
+class ErrorReply(TpustackError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"googleapi: Error {status}: {message}")
         self.status, self.message = status, message
@@ -40,7 +40,7 @@ def call(url: str, verb: str, path: str, body: object = None) -> dict[str, Any]:
     finally:
         connection.close()
     if response.status >= 300:
-        raise Refused(response.status, reply["error"]["message"])
+        raise ErrorReply(response.status, reply["error"]["message"])
     return reply
 
 
@@ -58,7 +58,7 @@ class Controls:
             body = {"args": args, "kwargs": kwargs}
             try:
                 return call(self.url, "POST", CONTROL_PATH + name, body)["result"]
-            except Refused as error:
+            except ErrorReply as error:
                 if error.status == 400:
                     raise BadInput(error.message) from None
                 raise

@@ -21,10 +21,10 @@ def made_up_host_keys(machine_id: str) -> list[str]:
     return [f"ssh-ed25519 {base64.b64encode(blob).decode()}"]
 
 
-class Job(threading.Thread):
+class DriverCall(threading.Thread):
     """One call of the driver, made once the jobs before it have ended."""
 
-    def __init__(self, call: Callable[[], object], *after: Job | None) -> None:
+    def __init__(self, call: Callable[[], object], *after: DriverCall | None) -> None:
         super().__init__(name="fake-google-driver", daemon=True)
         self._call, self._after = call, [job for job in after if job]
         self.start()
@@ -41,7 +41,7 @@ class Job(threading.Thread):
 @dataclass
 class _Slot:
     machine: Machine
-    job: Job | None = None
+    job: DriverCall | None = None
     host_keys: Sequence[str] = field(default_factory=list)
     boot_error: str | None = None
     leaving: bool = False
@@ -58,17 +58,17 @@ class Fleet:
         self.driver = driver
         self._slots: dict[str, _Slot] = {}
         self._rules: Sequence[IngressRule] = []
-        self._firewall_job: Job | None = None
+        self._firewall_job: DriverCall | None = None
 
-    def sync(self, machines: Iterable[Machine], rules: Sequence[IngressRule]) -> list[Job]:
+    def sync(self, machines: Iterable[Machine], rules: Sequence[IngressRule]) -> list[DriverCall]:
         """Starts whatever makes these the only machines and rules, and returns those jobs."""
         driver = self.driver
         if driver is None:
             return []
-        jobs: list[Job] = []
+        jobs: list[DriverCall] = []
         if rules != self._rules:
             self._rules = rules
-            self._firewall_job = Job(partial(driver.set_firewall, rules), self._firewall_job)
+            self._firewall_job = DriverCall(partial(driver.set_firewall, rules), self._firewall_job)
             jobs.append(self._firewall_job)
         wanted = {machine.id: machine for machine in machines}
         for key, slot in list(self._slots.items()):
@@ -76,12 +76,12 @@ class Fleet:
                 del self._slots[key]
             elif key not in wanted and not slot.leaving:
                 slot.leaving = True
-                slot.job = Job(partial(driver.remove, slot.machine), slot.job)
+                slot.job = DriverCall(partial(driver.remove, slot.machine), slot.job)
                 jobs.append(slot.job)
         jobs += filter(None, (self._want(driver, machine) for machine in wanted.values()))
         return jobs
 
-    def _want(self, driver: MachineDriver, machine: Machine) -> Job | None:
+    def _want(self, driver: MachineDriver, machine: Machine) -> DriverCall | None:
         slot = self._slots.get(machine.id)
         if slot is None:
             same_address = [
@@ -90,10 +90,10 @@ class Fleet:
                 if other.leaving and other.machine.internal_ip == machine.internal_ip
             ]
             slot = self._slots[machine.id] = _Slot(machine)
-            slot.job = Job(partial(_boot, driver, slot), self._firewall_job, *same_address)
+            slot.job = DriverCall(partial(_boot, driver, slot), self._firewall_job, *same_address)
         elif slot.machine != machine:
             slot.machine = machine
-            slot.job = Job(partial(_update, driver, slot), slot.job)
+            slot.job = DriverCall(partial(_update, driver, slot), slot.job)
         else:
             return None
         return slot.job
@@ -114,7 +114,7 @@ class Fleet:
         """Machines that still hold their addresses, though the model has dropped them."""
         return [slot.machine for slot in self._slots.values() if slot.leaving and slot.busy]
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[DriverCall]:
         jobs = (self._firewall_job, *(slot.job for slot in self._slots.values()))
         return [job for job in jobs if job]
 

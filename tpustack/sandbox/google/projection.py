@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from ..machines import AttachedDisk, IngressRule, Machine
 from . import disks, hardware, instances, networks, nodes, os_login, tpu_vms, vm_life
 from .errors import Json
-from .fleet import Job
+from .fleet import DriverCall
 from .world import Node, World
 
 
-def sync(world: World) -> list[Job]:
+def sync(world: World) -> list[DriverCall]:
     if world.closed:
         return world.fleet.sync([], [])
     running = (

@@ -7,7 +7,7 @@ import os
 from .readings import Reading, share
 
 
-class Machine:
+class MachineProbe:
     def __init__(self) -> None:
         self._times: tuple[float, float] | None = None
 

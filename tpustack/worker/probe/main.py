@@ -10,7 +10,7 @@ from dataclasses import asdict
 from ..system.chips import device_nodes, holders
 from ..wire import send
 from .libtpu import read_chips
-from .machine import Machine
+from .machine import MachineProbe
 from .readings import Chip
 
 _FIRST_SECONDS = 0.3
@@ -25,7 +25,7 @@ def _holders() -> list[dict[str, object]] | None:
 
 
 def main(interval: float) -> None:
-    machine = Machine()
+    machine = MachineProbe()
     machine.read()
     pause, holders_due, had_chips = _FIRST_SECONDS, 0.0, False
     held = None

@@ -7,7 +7,7 @@ import stat
 from contextlib import contextmanager, suppress
 
 from ..atomic import Draft, sync
-from .line import Broken
+from .line import BrokenLine
 from .tree import FILE, FOLDER, LINK, MODE_BITS
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ class Receiver:
     def receive_file(self, line: Line, entry: Entry, on_bytes: Callable[[int], object]) -> None:
         header = line.receive()
         if not isinstance(header, list) or list(map(type, header)) != [int, int] or header[0] < 0:
-            raise Broken("a file's header is garbled")
+            raise BrokenLine("a file's header is garbled")
         chunks = _chunks(line, header[0], on_bytes)
         flaws = []
         with self._reporting("write", entry[0]), Draft(self._place(entry[0])) as draft:

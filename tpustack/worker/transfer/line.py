@@ -21,7 +21,7 @@ LARGEST_MESSAGE = 1 << 28
 _LENGTH_BYTES = 4
 
 
-class Broken(Exception):
+class BrokenLine(Exception):
     """The other end is gone, or sent something that makes no sense."""
 
 
@@ -43,20 +43,20 @@ class Line:
         self.writer.flush()
         length = int.from_bytes(self.read(_LENGTH_BYTES), "big")
         if length > LARGEST_MESSAGE:
-            raise Broken("a message is too large")
+            raise BrokenLine("a message is too large")
         body = self.read(length)
         try:
             if body[:1] == b"z":
                 return json.loads(zlib.decompressobj().decompress(body[1:], LARGEST_MESSAGE))
             return json.loads(body[1:])
         except (ValueError, RecursionError, zlib.error):
-            raise Broken("a message is garbled") from None
+            raise BrokenLine("a message is garbled") from None
 
     def read(self, count: int) -> bytes:
         try:
             data = self.reader.read(count)
         except OSError as error:  # or it would pass for an error of the disk
-            raise Broken(str(error)) from None
+            raise BrokenLine(str(error)) from None
         if len(data) < count:
-            raise Broken("the other end stopped")
+            raise BrokenLine("the other end stopped")
         return data

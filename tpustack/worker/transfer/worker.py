@@ -7,7 +7,7 @@ import signal
 import sys
 
 from .files import Receiver, send_file
-from .line import Broken, Line
+from .line import BrokenLine, Line
 from .tree import FILE, differences, entry_for, extras, walk
 
 TYPE_CHECKING = False
@@ -24,7 +24,7 @@ def _uncounted(count: int) -> None:
     pass
 
 
-class Worker:
+class WorkerEnd:
     def __init__(self, line: Line) -> None:
         self._line = line
         self._receiver = Receiver("", [])
@@ -82,7 +82,7 @@ class Worker:
         from contextlib import suppress
 
         def serve(peer: socket.socket) -> None:
-            with peer, suppress(Broken, OSError):
+            with peer, suppress(BrokenLine, OSError):
                 peer.settimeout(_PEER_SECONDS)
                 line = Line(peer.makefile("rb"), peer.makefile("wb"))
                 if hmac.compare_digest(line.read(len(token)), token.encode()):
@@ -112,7 +112,7 @@ class Worker:
                 line.writer.write(token.encode())
                 line.send(positions)
                 self.receive_files(positions, line)
-        except (Broken, OSError) as error:
+        except (BrokenLine, OSError) as error:
             self._receiver.problems.append(str(error))
         succeeded = len(self._receiver.problems) == known
         del self._receiver.problems[known:]
@@ -123,10 +123,10 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGTERM):  # leaving by exception removes the draft
         signal.signal(number, lambda *_: sys.exit(1))
     line = Line(sys.stdin.buffer, sys.stdout.buffer)
-    worker = Worker(line)
+    worker = WorkerEnd(line)
     try:
         while True:
             name, arguments = line.receive()
             line.send(getattr(worker, name)(*arguments))
-    except (Broken, BrokenPipeError):
+    except (BrokenLine, BrokenPipeError):
         os._exit(0)

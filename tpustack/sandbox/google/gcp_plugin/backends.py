@@ -34,7 +34,7 @@ def call(verb: str, path: str, body: object = None) -> Properties:
 def find(path: str) -> Properties | None:
     try:
         return call("GET", path)
-    except client.Refused as error:
+    except client.ErrorReply as error:
         if error.status == 404:
             return None
         raise
@@ -169,7 +169,7 @@ class ServiceIdentity(Immutable):
         pass
 
 
-class Account:
+class ServiceAccount:
     _ALL = "/v1/projects/{project}/serviceAccounts"
     _ONE = _ALL + "/{accountId}@{project}.iam.gserviceaccount.com"
 
@@ -195,7 +195,7 @@ class Account:
         call("DELETE", self._ONE.format(**values))
 
 
-class Member(Immutable):
+class ProjectMember(Immutable):
     """One member of one role in the project's policy. All others are left as they are."""
 
     def _get_policy(self, values: Properties) -> Properties:
@@ -219,7 +219,7 @@ class Member(Immutable):
                 try:
                     self._set_policy(values, {"etag": etag, "bindings": bindings})
                     return
-                except client.Refused as error:
+                except client.ErrorReply as error:
                     # Another stack changed the policy in between; anything else is final.
                     if error.status != 409 or self._policy(values)[0] == etag:
                         raise

@@ -39,7 +39,7 @@ LABELS = Field(dict, shared=True)
 POLICY = Field(default="DELETE", local=True)
 
 
-class Backend(Protocol):
+class RestCalls(Protocol):
     """Values have Pulumi's names, and are all known and revealed."""
 
     def create(self, values: Properties) -> None: ...
@@ -56,7 +56,7 @@ class Backend(Protocol):
 class ResourceType:
     id: str
     """A format string over its inputs and outputs."""
-    backend: Backend
+    backend: RestCalls
     inputs: Mapping[str, Field]
     outputs: tuple[str, ...] = ()
     auto_name: tuple[str, int] | None = None

@@ -44,13 +44,13 @@ TYPES = {
     ),
     "gcp:projects/iAMMember:IAMMember": ResourceType(
         "{project}/{role}/{member}",
-        backends.Member(),
+        backends.ProjectMember(),
         {"project": KEY, "role": KEY, "member": KEY},
         outputs=("etag",),
     ),
     "gcp:serviceaccount/account:Account": ResourceType(
         "projects/{project}/serviceAccounts/{email}",
-        backends.Account(),
+        backends.ServiceAccount(),
         {
             "project": KEY,
             "accountId": KEY,

@@ -58,7 +58,7 @@ class _Bucket:
         call("DELETE", path)
 
 
-class _BucketMember(backends.Member):
+class _BucketMember(backends.ProjectMember):
     def _path(self, values: Properties) -> str:
         return f"{_BUCKETS}/{values['bucket'].removeprefix('b/')}/iam"
 
