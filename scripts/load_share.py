@@ -15,12 +15,13 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from tpustack.base.errors import BadInput
+from tpustack.base.errors import BadInput, Problem
 from tpustack.playbook.load.loader import load_playbook
 
 WANTED = 0.9
@@ -41,13 +42,19 @@ def playbooks_in(folder: Path, cache: Path) -> Iterator[Path]:
                     yield path
 
 
+def working_folder(playbook: Path) -> Path:
+    """Where its authors run it: beside the nearest ansible.cfg."""
+    configured = (folder for folder in playbook.parents if (folder / "ansible.cfg").is_file())
+    return next(configured, playbook.parent)
+
+
 def ansible_accepts(program: str, playbook: Path, cache: Path) -> bool:
     """The check takes seconds, so its verdict is kept."""
     key = hashlib.sha256(str(playbook).encode() + playbook.read_bytes()).hexdigest()
     if not (verdict := cache / key).exists():
         done = subprocess.run(
-            [program, "--syntax-check", "-i", "nowhere,", playbook.name],
-            cwd=playbook.parent,
+            [program, "--syntax-check", "-i", "nowhere,", playbook],
+            cwd=working_folder(playbook),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -56,12 +63,14 @@ def ansible_accepts(program: str, playbook: Path, cache: Path) -> bool:
     return verdict.read_text().startswith("0\n")
 
 
-def refusals(playbook: Path) -> list[str]:
+def verdict_on(playbook: Path) -> tuple[str, list[Problem]]:
     try:
-        load_playbook(f"./{playbook.name}", base=playbook.parent)
+        loaded = load_playbook(str(playbook), base=working_folder(playbook))
     except BadInput as error:
-        return list(map(str, error.problems))
-    return []
+        return "refused", list(error.problems)
+    loaded.ansible.close()
+    lacking = [each for each in loaded.warnings if each.level == "error"]
+    return "incomplete" if lacking else "whole", lacking
 
 
 def main() -> None:
@@ -72,16 +81,16 @@ def main() -> None:
     options = parser.parse_args()
     cache = Path(os.path.abspath(options.cache))
     cache.mkdir(parents=True, exist_ok=True)
-    found = [path for each in options.folders for path in playbooks_in(each.absolute(), cache)]
-    accepted = [path for path in found if ansible_accepts(options.ansible_playbook, path, cache)]
-    loaded = 0
-    for playbook in accepted:
-        problems = refusals(playbook)
-        loaded += not problems
-        if problems:
-            print(playbook, *problems[:5], sep="\n    ")
-    print(f"Of {len(found)} playbooks, Ansible accepts {len(accepted)}. Of those, {loaded} load.")
-    sys.exit(not accepted or loaded < WANTED * len(accepted))
+    counts = Counter[str]()
+    for playbook in (p for each in options.folders for p in playbooks_in(each.absolute(), cache)):
+        if ansible_accepts(options.ansible_playbook, playbook, cache):
+            verdict, problems = verdict_on(playbook)
+            print(f"{verdict}: {playbook}", *problems[:8], sep="\n    ", flush=True)
+            counts[verdict] += 1
+    loaded = counts["whole"] + counts["incomplete"]
+    print(f"Ansible accepts {counts.total()} playbooks. Of those, {loaded} load.")
+    print(f"{counts['incomplete']} of them lack a file or a role that their user supplies.")
+    sys.exit(not loaded or loaded < WANTED * counts.total())
 
 
 if __name__ == "__main__":
