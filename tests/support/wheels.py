@@ -7,12 +7,16 @@ import zipfile
 from dataclasses import replace
 
 
-def write_wheel(index, name, version, requires=(), python=None, tag="py3-none-any", files=None):
+def write_wheel(
+    index, name, version, requires=(), python=None, tag="py3-none-any", files=None, extras=None
+):
     """Adds it to the index at `index`, which needs no server: its address is a file URL."""
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     fields += [f"Requires-Dist: {each}" for each in requires]
+    for extra, needed in (extras or {}).items():
+        fields += [f"Provides-Extra: {extra}", f"Requires-Dist: {needed}; extra == '{extra}'"]
     fields += [f"Requires-Python: {python}"] if python else []
     contents = {
         **(files or {f"{module}.py": f"__version__ = {version!r}\n"}),

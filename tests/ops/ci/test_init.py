@@ -8,6 +8,7 @@ from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.ops.ci.support import SOURCE, git, start_repository, workflow
 from tests.support.tools import require_tool
@@ -63,6 +64,13 @@ def test_permissions_are_few_and_no_script_holds_an_expression(tmp_path):
         assert settings["permissions"] == {}
         assert writes == {"id-token", *(["pull-requests"] if kind == "preview" else [])}
         assert not any("${{" in step.get("run", "") for step in job["steps"])
+
+
+def test_a_url_is_installed_with_ansible(tmp_path):
+    start_repository(tmp_path, install_from=(url := f"{SOURCE}#subdirectory=inner"))
+    for kind in KINDS:
+        wanted = Requirement(workflow(tmp_path, kind)["env"]["TPUSTACK_SOURCE"])
+        assert (wanted.name, wanted.extras, wanted.url) == ("tpustack", {"ansible"}, url)
 
 
 def test_at_most_one_job_ever_waits_for_a_stack(tmp_path):

@@ -167,7 +167,8 @@ def test_what_a_clone_lacks_or_gets_wrong_is_red(cloud_sandbox, tmp_path):
 
 
 def test_the_install_step_installs_a_wheel_of_the_repository(cloud_sandbox, tmp_path):
-    write_wheel(tmp_path / "mine", "tpustack", "0.0.7")
+    write_wheel(tmp_path / "mine", "tpustack", "0.0.7", extras={"ansible": "ansible-core"})
+    write_wheel(tmp_path / "index", "ansible-core", "2.19.0")
     [wheel] = (tmp_path / "mine").rglob("*.whl")
     start_repository(tmp_path / "mine", "infra", install_from=str(wheel))
     github = GitHub(cloud_sandbox, tmp_path / "mine", tmp_path / "github", None)
@@ -179,6 +180,7 @@ def test_the_install_step_installs_a_wheel_of_the_repository(cloud_sandbox, tmp_
     github.run("up", "Install tpustack", env=target)
     assert metadata.version("pulumi_gcp") in (tmp_path / "site/pulumi_gcp.py").read_text()
     assert "0.0.7" in (tmp_path / "site/tpustack.py").read_text()
+    assert "2.19.0" in (tmp_path / "site/ansible_core.py").read_text()
 
 
 @pytest.mark.long

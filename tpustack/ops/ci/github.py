@@ -15,7 +15,7 @@ from tpustack.engine.deployments import deployed_stacks
 from tpustack.engine.project import Project, find_project
 from tpustack.engine.project_file import ProjectFile
 from tpustack.ops.ci.settings import SETTINGS_FILE, WorkflowSettings, choose_settings
-from tpustack.ops.ci.source import install_source
+from tpustack.ops.ci.source import install_source, with_ansible
 from tpustack.ops.scaffold import write_new
 from tpustack.spec import load_environment
 
@@ -56,7 +56,7 @@ def add_workflows(
         "backend": settings.backend,
         "project": settings.project,
         "folder": ("source" / folder).as_posix(),
-        "source": install_source(install_from, root, top),
+        "source": with_ansible(install_source(install_from, root, top)),
         "pulumi": metadata.version("pulumi"),
         "gcp": metadata.version("pulumi-gcp"),
     }

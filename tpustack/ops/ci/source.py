@@ -34,6 +34,11 @@ def install_source(named: str | None, root: Path, top: Path) -> str:
     raise BadInput(f"--install-from takes {_FORMS}, with no password or query in it.")
 
 
+def with_ansible(source: str) -> str:
+    """The requirement with its extra. A URL can take one only after a name."""
+    return f"tpustack[ansible] @ {source}" if _URL.fullmatch(source) else f"{source}[ansible]"
+
+
 def _recorded() -> str | None:
     """From the record that pip, pipx and uv leave of an installation by URL or path."""
     try:
