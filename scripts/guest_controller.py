@@ -52,9 +52,9 @@ class GuestController:
     def write(self, name: str, text: str) -> None:
         self._must(f"printf %s {shlex.quote(text)} > {HOME}/{name}")
 
-    def python(self, folder: str, *words: str, settings: str = "") -> tuple[int, str]:
-        command = f"sudo env {_SETTINGS} {settings} timeout 240 python3 {shlex.join(words)}"
-        return shell(self.host, f"cd {HOME}/{folder} && {command}")
+    def python(self, *words: str, settings: str = "") -> tuple[int, str]:
+        command = f"sudo env {_SETTINGS} {settings} timeout 900 python3 {shlex.join(words)}"
+        return shell(self.host, f"cd {HOME} && {command}")
 
     def inventory_line(self, name: str, address: str) -> str:
         login = f"ansible_user={self.host.user} ansible_ssh_private_key_file={HOME}/key"

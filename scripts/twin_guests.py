@@ -78,7 +78,7 @@ class Twins:
         lines = [self._controller.inventory_line("twin", host.address)]
         self._controller.write("hosts", "\n".join(lines + [f"[{each}]\ntwin" for each in groups]))
         words = ["-m", *tool.split(), playbook, "-i", "hosts", "-e", "@vars.json"]
-        code, said = self._controller.python("", *words)
+        code, said = self._controller.python(*words)
         changed = re.findall(r"changed=(\d+)", said)
         return f"exit {code}: {said[-700:]}" if code or not changed else f"changed {changed[-1]}"
 
