@@ -13,7 +13,6 @@ from tpustack.spec import LoadedEnvironment, load_environment
 from tpustack.spec.checks import check_environment, check_jobs
 from tpustack.spec.cost import estimate
 from tpustack.spec.environment import EnvironmentSpec
-from tpustack.spec.naming import ENVIRONMENT_NAME
 from tpustack.spec.network import NetworkSpec
 from tpustack.spec.proxy import ProxySpec
 from tpustack.spec.storage_checks import disk_readers, read_only_disks
@@ -68,12 +67,9 @@ class Environment(pulumi.ComponentResource):
             is_placed = isinstance(args, EnvironmentSpec) or args.get("project") is not None
             place = {} if is_placed else {"project": project_for(name, None, opts)}
             spec, base = _checked(parse(EnvironmentSpec, name, args, place)), Path.cwd()
-        # The program that `init` writes has no other Environment, and need not wait for state.
-        is_alone = name == ENVIRONMENT_NAME and isinstance(args, Path | str)
-        known = () if is_alone else recorded_machines(name)
-        names = machine_names(name, [*spec.every_tpu, *spec.proxies], known)
         super().__init__("tpustack:index:Environment", name, None, _within_grant(spec, opts))
-        start_plugin(self)
+        start_plugin(self)  # meanwhile the state is read
+        names = machine_names(name, [*spec.every_tpu, *spec.proxies], opts, recorded_machines())
         child = pulumi.ResourceOptions(parent=self)
         self.network = Network(
             name,

@@ -24,6 +24,7 @@ from tpustack.engine.state import SLICE, State
 from tpustack.spec.tpu import default_name
 
 from .plugin import is_started_by_engine
+from .shared_keys import key_of
 
 _P = ParamSpec("_P")
 _SETTLED = ("ready", "pending", "released")
@@ -53,10 +54,10 @@ def guarded(build: Callable[_P, None]) -> Callable[_P, None]:
     return watched
 
 
-def recorded_machines(environment: str) -> set[str]:
+def recorded_machines() -> dict[str, set[str]] | BaseException:
     """Within a `guarded` constructor. It blocks, since names must be known to declare anything."""
     stack = pulumi.runtime.get_root_resource()
-    return _guards[stack].machines_of(environment) if stack and stack in _guards else set()
+    return _guards[stack].machines() if stack and stack in _guards else {}
 
 
 class Guard:
@@ -70,8 +71,8 @@ class Guard:
     def __await__(self) -> Generator[Any, None, None]:
         return self._judge().__await__()
 
-    def machines_of(self, environment: str) -> set[str]:
-        return set() if self._state.exception() else self._state.result().machines_of(environment)
+    def machines(self) -> dict[str, set[str]] | BaseException:
+        return self._state.exception() or self._state.result().machines()
 
     def watch(
         self, args: pulumi.ResourceTransformationArgs
@@ -139,6 +140,7 @@ async def _answer(args: pulumi.ResourceTransformationArgs) -> Declared:
         for name in ("project", "name", "key", "network", "serviceAccount"):
             tpu[name] = await _known(args.props.get(name))
         tpu["isUnnamed"] = tpu["name"] == default_name(pulumi.get_stack(), tpu["key"])
+        tpu["key"] = key_of(tpu["key"])
     return Declared(
         await _known(resource.urn),
         args.type_,

@@ -39,6 +39,7 @@ class ModelEngine(pulumi.runtime.Mocks):
 
     def __init__(self):
         self.state, self.numbers = [], itertools.count()
+        self.is_readable = True
         self.data = {
             THEIR_BUCKET: {"name": THEIR_BUCKET},
             f"projects/{PROJECT}/zones/{ZONE}/disks/{THEIR_DISK}": {"name": THEIR_DISK},
@@ -61,6 +62,11 @@ class ModelEngine(pulumi.runtime.Mocks):
         before = State(json.loads(json.dumps({"deployment": {"resources": self.state}})))
         exported = {}
 
+        def read_state(stack):
+            if not self.is_readable:
+                raise OSError("503")
+            return before
+
         async def main():
             pulumi.runtime.set_mocks(self, "model", "dev", preview, monitor=monitor)
             pulumi.runtime.settings.set_root_resource(None)
@@ -79,7 +85,7 @@ class ModelEngine(pulumi.runtime.Mocks):
 
         with (
             mock.patch.object(guard, "is_started_by_engine", lambda: True),
-            mock.patch.object(guard, "read_own_state", lambda stack: before),
+            mock.patch.object(guard, "read_own_state", read_state),
             mock.patch.object(pulumi, "export", exported.__setitem__),
             mock.patch.object(pulumi.log, "warn", lambda text, *_: run.warnings.append(text)),
         ):

@@ -20,7 +20,7 @@ from tpustack.components import (
 
 from tests.components.model_engine import ModelEngine
 from tpustack.base.errors import BadInput
-from tpustack.engine.state import SLICE
+from tpustack.engine.state import ENVIRONMENT, SLICE
 
 ZONE, OFFICE = "europe-west4-a", ["203.0.113.7/32"]
 TPU = {"type": "v6e-8", "zone": ZONE, "capacity": "spot"}
@@ -89,23 +89,45 @@ def test_two_environments_with_the_same_keys_share_no_name():
     assert opened == {tpu["tags"][0] for tpu in declared["Slice"]}
 
 
-def test_a_tpu_keeps_its_name_whichever_environments_come_and_go():
+def declaring(names, opts=None, **tpu):
+    stack = {"project": "my-project", "tpus": {"train": TPU | tpu}}
+    return lambda: [Environment(name, stack, opts) for name in names]
+
+
+@pytest.mark.parametrize("history", ["a ba ab b ab ba a", "a ab ba b ba", "ab cba bc ac"])
+def test_a_tpu_stays_with_its_environment_whichever_others_come_and_go(history):
+    engine, before = ModelEngine(), {}
+    for names in history.split():
+        assert engine.run(declaring(names)).refusal is None
+        now = {tpu["network"].split("-")[1]: tpu["ownerId"] for tpu in engine.outputs(SLICE)}
+        assert now.keys() == {*names}
+        assert all(now[name] == before[name] for name in now.keys() & before.keys()), names
+        before = now
+
+
+@pytest.mark.parametrize(
+    "keeping",
+    [
+        {"name": "dev-train"},
+        {"opts": pulumi.ResourceOptions(aliases=[pulumi.Alias(name="a")])},
+        {"opts": pulumi.ResourceOptions(aliases=[f"urn:pulumi:dev::model::{ENVIRONMENT}::a"])},
+    ],
+)
+def test_a_renamed_environment_does_not_lose_its_tpu(keeping):
     engine = ModelEngine()
+    engine.run(declaring("a"))
+    [before] = engine.outputs(SLICE)
+    assert "add `name: dev-train`" in engine.run(declaring("c"), preview=True).refusal
+    assert engine.run(declaring("c", **keeping)).refusal is None
+    assert [tpu["ownerId"] for tpu in engine.outputs(SLICE)] == [before["ownerId"]]
 
-    def up(names):
-        stack = {"project": "my-project", "tpus": {"train": TPU}}
-        result = engine.run(lambda: [Environment(name, stack) for name in names])
-        lost = [each["outputs"]["name"] for each in result.deleted if each["type"] == SLICE]
-        return result.refusal or lost
 
-    assert up("a") == []
-    assert (
-        "Declare 'a' first"
-        in engine.run(lambda: [Environment(name, STACK) for name in "ba"], preview=True).refusal
-    )
-    assert up("ab") == up("ba") == []
-    assert up("b") == ["dev-train"]
-    assert up("ba") == []
+def test_no_tpu_changes_hands_while_the_state_cannot_be_read():
+    engine = ModelEngine()
+    engine.run(declaring("ab"))
+    before, engine.is_readable = {tpu["key"]: tpu for tpu in engine.outputs(SLICE)}, False
+    assert engine.run(declaring("ba")).refusal
+    assert {tpu["key"]: tpu for tpu in engine.outputs(SLICE)} == before
 
 
 def everything(opts=None):

@@ -26,8 +26,8 @@ class OwnProgram(ProjectInSandbox):
         (folder / "Pulumi.prod.yaml").write_text("{}")
         (folder / "__main__.py").write_text(program)
 
-    def pulumi(self, verb):
-        return self.run("pulumi", verb, "-s", "prod", "--yes", "--skip-preview")
+    def pulumi(self, verb, **options):
+        return self.run("pulumi", verb, "-s", "prod", "--yes", "--skip-preview", **options)
 
 
 @pytest.mark.slow

@@ -188,9 +188,9 @@ def _still_wanted(
         key, name = outputs.get("key"), outputs["name"]
         if any(tpu["key"] == key and tpu["isUnnamed"] for tpu in newcomers):
             return (
-                f"TPU {key} would get another name, as after a rename of the stack, and so be "
-                f"deleted. To keep it, add `name: {name}`. To start it anew, take it out of the "
-                "file and run `up` first."
+                f"TPU {key} would get another name, as after a rename of its stack or Environment, "
+                f"and so be deleted. To keep it, add `name: {name}`. To start it anew, take it out "
+                "of the file and run `up` first."
             )
     if kind not in (_ACCOUNT, _NETWORK) or any(each.urn == resource["urn"] for each in declared):
         return None

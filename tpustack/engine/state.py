@@ -91,10 +91,13 @@ class State:
     def outputs_of(self, resource_type: str) -> list[Record]:
         return [resource.outputs for resource in self.of(resource_type)]
 
-    def machines_of(self, environment: str) -> set[str]:
-        """The names of the TpuVms and ProxyVms in the Environment of that name."""
-        own = {each.urn for each in self.of(ENVIRONMENT) if each.name == environment}
-        return {each.name for each in (*self.of(TPU_VM), *self.of(PROXY_VM)) if each.parent in own}
+    def machines(self) -> dict[str, set[str]]:
+        """The names of each Environment's TpuVms and ProxyVms, by its name."""
+        machines = (*self.of(TPU_VM), *self.of(PROXY_VM))
+        return {
+            environment.name: {each.name for each in machines if each.parent == environment.urn}
+            for environment in self.of(ENVIRONMENT)
+        }
 
     def dependents_of(self, resource: Resource) -> list[Resource]:
         """Direct or not. State lists a resource after all that it depends on."""
