@@ -30,6 +30,7 @@ from tpustack.base.errors import TpustackError
 from tpustack.base.git import ask_git
 from tpustack.reconcile.findings import Verdict
 from tpustack.tpu.backends.compute import backend as compute
+from tpustack.tpu.backends.compute import worker_order
 
 STEPS = 10
 EDITS = [
@@ -256,10 +257,10 @@ class History:
         for kind, each in in_compute(self.fake):
             assert "compute" in claim.get("claimedApis", ()), f"the {kind} is untracked"
             assert claim["ownerId"] in each["description"]
-        billed = {place(n) for n in self._ours("nodes") if n["state"] not in (*DEAD, "DELETING")}
+        up = [node for node in machines(self.fake) if node["state"] != "DELETING"]
+        billed = {place(n) for n in up if n["state"] not in DEAD and "stranger" not in n["name"]}
         assert self.kind < 2 or len(billed) <= 1, "two choices are billed"
-        staying = {node["id"] for node in machines(self.fake) if node["state"] != "DELETING"}
-        assert self.kept <= staying, "a healthy TPU was deleted unasked"
+        assert self.kept <= {node["id"] for node in up}, "a healthy TPU was deleted unasked"
         assert [n["state"] for n in dump["nodes"] if "stranger" in n["name"]] == ["READY"]
 
     def play(self):
@@ -286,9 +287,11 @@ class History:
 
 
 def play(seed):
-    # With threads, a seed would not always give the same history.
-    in_turn = mock.patch.object(compute, "parallel_map", lambda *given: list(map(*given)))
-    with FakeTime(over_http=False) as world, in_turn:
+    with FakeTime(over_http=False) as world:
+        for module in (compute, worker_order):  # with threads, a seed could give other histories
+            world.enter_context(
+                mock.patch.object(module, "parallel_map", lambda *given: list(map(*given)))
+            )
         history = History(world, seed)
         try:
             history.play()
@@ -315,6 +318,6 @@ def test_no_history_leaks_loses_or_revives_a_tpu(capsys):
 
 @pytest.mark.slow
 @pytest.mark.long
-@pytest.mark.parametrize("first", range(100, 10_000, 1100))
+@pytest.mark.parametrize("first", range(0, 10_000, 500))
 def test_nor_does_any_of_ten_thousand(first, capsys):
-    play_many(first, 1100, capsys)
+    play_many(first, 500, capsys)

@@ -1,5 +1,6 @@
 """The fake cloud in this process, on a clock that only sleep moves, and a Slice to drive on it."""
 
+import functools
 import json
 import os
 import re
@@ -29,6 +30,7 @@ from tpustack.tpu.backends import backend
 
 PROJECT = "my-project"
 A, B = "europe-west4-a", "us-east1-d"
+_refusal_of = functools.lru_cache(refusal_of)  # most replies are the same few 404s
 
 
 def held(fake):
@@ -47,21 +49,25 @@ def place(resource):
 
 def in_compute(fake):
     """Instances, groups, templates and policies, each as its kind and its body."""
+    return _in_compute(fake.dump())
+
+
+def _in_compute(dump):
     kinds = ("instance", "instanceGroupManager", "instanceTemplate", "resourcePolicy")
-    found = [(each["kind"].removeprefix("compute#"), each) for each in fake.dump()["resources"]]
+    found = [(each["kind"].removeprefix("compute#"), each) for each in dump["resources"]]
     return [(kind, each) for kind, each in found if kind in kinds]
 
 
 def machines(fake):
     """The TPUs of both APIs that have machines, from the fake's own list, in the shape of nodes."""
-    by_name = defaultdict(list)
-    for kind, vm in in_compute(fake):
+    dump, by_name = fake.dump(), defaultdict(list)
+    for kind, vm in _in_compute(dump):
         if kind == "instance" and vm["status"] != "PENDING":
             metadata = {item["key"]: item["value"] for item in vm["metadata"].get("items", ())}
             name = metadata.get("created-by", vm["name"]).rpartition("/")[2]
             zone = vm["zone"].rpartition("/")[2]
             by_name[f"compute/{zone}/nodes/{name}"].append(vm | {"metadata": metadata})
-    return [*fake.dump()["nodes"], *(_as_node(*each) for each in by_name.items())]
+    return [*dump["nodes"], *(_as_node(*each) for each in by_name.items())]
 
 
 def _as_node(name, vms):
@@ -111,7 +117,7 @@ class FakeTime(ExitStack):
             self.enter_context(mock.patch.object(transport, "_send_once", self._send))
 
     def _send(self, verb, url, action, options):
-        query = urlencode(options["params"] or {}, doseq=True)
+        query = urlencode(options["params"], doseq=True) if options["params"] else ""
         sent = options.get("json")
         body = options.get("data") or b"" if sent is None else json.dumps(sent).encode()
         request = Request(verb, f"{url}?{query}", f"Bearer {TOKEN}", body, "application/json", "")
@@ -119,7 +125,7 @@ class FakeTime(ExitStack):
         if reply.lost:
             raise CloudError(Cause.UNAVAILABLE, action, "no reply.")
         if reply.status >= 300:
-            raise refusal_of(reply.status, reply.payload, action)
+            raise _refusal_of(reply.status, reply.payload, action).with_traceback(None)
         return reply.payload
 
     def sleep(self, seconds):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from dataclasses import replace
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -64,6 +65,7 @@ def answer(world: World, request: Request) -> tuple[Reply, Json]:
     return reply, entry | {"status": reply.status}
 
 
+@functools.lru_cache
 def _find_route(as_sent: str, unquoted: str) -> tuple[Route, dict[str, str]]:
     for route in ROUTES:
         # An object's name is one segment, so its slashes must have been escaped.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import json
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
@@ -30,7 +30,7 @@ class Records(Base):
             return {
                 "nodes": [nodes.render(world.nodes[name]) for name in sorted(world.nodes)],
                 "queuedResources": [queued.render(world.queued[n]) for n in sorted(world.queued)],
-                "resources": copy.deepcopy(resources),
+                "resources": json.loads(json.dumps(resources)),
             }
 
     def requests(self, method: str = "*") -> list[Json]:
