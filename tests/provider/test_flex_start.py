@@ -58,6 +58,33 @@ def test_nor_does_heal_after_a_run_that_nobody_saw(world, tpu):
     assert (tpu.heal().phase, machines(world.fake)) == ("released", [])
 
 
+@pytest.mark.parametrize("command", ["first up", "up that waits", "up that renews", "heal"])
+def test_a_controller_that_sleeps_through_a_whole_run_buys_no_other(world, tpu, command):
+    def sleep_through_it():
+        world.on_sleep = lambda: None
+        world.fake.restock(A)
+        assert len(machines(world.fake)) == 1
+        world.sleep(DAY + 60)
+
+    if command == "up that renews":
+        tpu.up()
+        world.sleep(DAY + 60)
+    world.fake.stockout(A)
+    if command in ("up that waits", "heal"):
+        assert tpu.up()["phase"] == "pending"
+    tpu.declare(wait=3 * DAY)
+    has_request = lambda: live_outputs(tpu._claimed())["phase"] == "pending"  # noqa: E731
+    world.on_sleep = lambda: has_request() and sleep_through_it()
+    if command == "heal":  # as one that finds the request gone, and asks again
+        tpu.state = apply({**tpu.state, "enabled": False}, tpu.state, tpu.context)
+        tpu.state |= {"enabled": True, "phase": "pending", "wait": 3 * DAY}
+        phase = apply(tpu.state, tpu.state, tpu.context)["phase"]
+    else:
+        phase = tpu.up()["phase"]
+    assert (phase, tpu.heal().phase, machines(world.fake)) == ("released", "released", [])
+    assert tpu.up()["phase"] == "ready"
+
+
 def test_a_renewal_that_has_to_wait_is_taken_up_by_heal(world, tpu):
     tpu.up()
     world.sleep(DAY + 60)

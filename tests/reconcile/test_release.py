@@ -165,6 +165,104 @@ def test_an_idle_tpu_goes_after_a_whole_quiet_spell_and_only_up_brings_it_back(
     assert phases(tpu, 2) == ["ready"] * 2
 
 
+def lives(world, tpu, count, meanwhile=lambda: None):
+    """What each heal makes of a TPU that is preempted 250 seconds after the one before."""
+    seen = []
+    for _ in range(count):
+        world.sleep(250)
+        meanwhile()
+        world.fake.preempt("train")
+        seen += phases(tpu)
+    return seen
+
+
+@pytest.mark.parametrize("queued", [False, True])
+@pytest.mark.parametrize("goes_silent_first", [False, True])
+def test_idle_time_adds_up_over_preemptions(world, tpu, workers, queued, goes_silent_first):
+    def look():
+        workers.answer = Unreachable("No answer.") if goes_silent_first else Activity(None, 250)
+        tpu.heal()
+        workers.answer = Activity(None, 0)  # setting up the next one leaves traces
+
+    tpu.up(release={"whenIdle": 600}, queued=queued)
+    tpu.heal()
+    assert lives(world, tpu, 3, look) == ["ready", "ready", "released"]
+    assert (phases(tpu), held(world.fake)) == (["released"], NOTHING)
+    assert release.why_released(tpu.state, world.store) == "It was idle for 10m."
+    assert tpu.up()["phase"] == "ready"
+    assert lives(world, tpu, 2) == ["ready"] * 2
+
+
+@pytest.mark.parametrize("use", [Activity("train/0 has a login", 1e9), Activity(None, 5)])
+def test_any_use_starts_that_sum_again(world, tpu, workers, use):
+    def look():
+        quiet, workers.answer = workers.answer, use
+        tpu.heal()
+        workers.answer = quiet
+
+    tpu.up(release={"whenIdle": 600})
+    tpu.heal()
+    seen = lives(world, tpu, 2) + lives(world, tpu, 1, look) + lives(world, tpu, 3)
+    assert seen == ["ready"] * 5 + ["released"]
+
+
+def test_that_sum_takes_no_running_tpu_and_counts_no_wait_for_capacity(world, tpu):
+    tpu.up(release={"whenIdle": 600}, zones=[A])
+    tpu.heal()
+    world.fake.stockout(A)
+    assert lives(world, tpu, 1) == ["pending"]
+    world.sleep(5000)
+    world.fake.restock(A)
+    assert phases(tpu) + lives(world, tpu, 1) == ["ready"] * 2
+    world.sleep(500)
+    assert phases(tpu) == ["ready"]
+
+
+def test_one_preemption_after_a_long_time_with_no_look_is_recovered(world, tpu):
+    tpu.up(release={"whenIdle": 600})
+    tpu.heal()
+    world.sleep(5000)
+    assert lives(world, tpu, 1) == ["ready"]
+
+
+def test_a_job_with_work_to_do_outweighs_that_sum(world, tpu):
+    tpu.parts["jobs"] = [{**JOB, "agreesWithGit": True}]
+    job_is("finished")
+    tpu.up(release={"whenIdle": 600})
+    tpu.heal()
+    assert lives(world, tpu, 2) == ["ready"] * 2
+    job_is("interrupted")
+    assert lives(world, tpu, 1) == ["ready"]
+
+
+@pytest.mark.parametrize(("is_used", "phase"), [(True, "ready"), (False, "released")])
+def test_use_after_a_failed_release_takes_it_back(world, tpu, workers, is_used, phase):
+    tpu.up(release={"whenIdle": 60})
+    tpu.heal()
+    world.sleep(61)
+    world.fake.fail("nodes.delete", 403)
+    assert tpu.heal().verdict.value == "failed"
+    if is_used:
+        workers.answer = Activity("train/0 has a login", 0)
+        assert tpu.heal().verdict.value == "well"
+    world.fake.preempt("train")
+    assert phases(tpu) == [phase]
+
+
+def test_a_second_healer_does_not_take_back_a_release_that_is_under_way(world, tpu, workers):
+    def handle(request):
+        if request.verb == "DELETE" and not workers.answer.busy:
+            workers.answer = Activity("train/0 has a login", 0)
+            assert tpu.heal().gave_way
+        return serve(request)
+
+    tpu.up(release={"whenIdle": 60})
+    tpu.heal()
+    world.sleep(61)
+    serve, world.fake.handle = world.fake.handle, handle
+    assert phases(tpu, 2) == ["released"] * 2
+
+
 def test_a_duration_counts_from_the_up_that_first_applied_it(world, tpu):
     context = world.context()
     expiry = Expiry().create({"expires": 7200}, context).state

@@ -17,6 +17,7 @@ from tests.support.waiting import until
 from tpustack.google.objects import delete_object, list_objects
 from tpustack.ops.heal.copied import CopiedRecords
 from tpustack.ops.heal.watcher import Pace, Watcher
+from tpustack.provider import watched
 from tpustack.provider.claim import Claim
 from tpustack.provider.recovery import Recovery
 from tpustack.provider.resource import Context, PartialFailure
@@ -45,22 +46,24 @@ class Saved:
     def __init__(self, resource, name):
         token = f"tpustack:index:{type(resource).__name__}"
         self.resource, self.urn = Watched(resource, token), f"urn:pulumi:dev::p::{token}::{name}"
-        self.inputs, self.state = {}, None
+        self.id, self.inputs, self.state = "", {}, None
 
     def up(self, inputs):
         """Whether it had anything to do."""
         context = LocalContext(urn=self.urn, old_inputs=self.inputs)
         if self.state is None:
-            state = self.resource.create(inputs, context).state
-        elif self.resource.diff("id", self.state, inputs, context).changed:
-            state = self.resource.update("id", self.state, inputs, context)
+            created = self.resource.create(inputs, context)
+            self.id, state = created.id, created.state
+        elif self.resource.diff(self.id, self.state, inputs, context).changed:
+            state = self.resource.update(self.id, self.state, inputs, context)
         else:
             return False
         self.inputs, self.state = inputs, decode(encode(state))
         return True
 
     def delete(self):
-        self.resource.delete("id", self.state, LocalContext(urn=self.urn, old_inputs=self.inputs))
+        context = LocalContext(urn=self.urn, old_inputs=self.inputs)
+        self.resource.delete(self.id, self.state, context)
 
 
 class Tpu:
@@ -169,6 +172,20 @@ def test_up_mends_a_lost_copy_and_says_when_it_cannot(fake):
     with pytest.raises(PartialFailure, match="the watcher was not told"):
         tpu.up(enabled=False)
     assert records.reread(record) is None, "an old copy would bring the TPU back"
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_deleting_what_was_replaced_leaves_its_successors_copy(fake, monkeypatch, is_interrupted):
+    tpu, records = Tpu("train", A), CopiedRecords(BUCKET)
+    replaced, tpu.recovery = tpu.recovery, Saved(Recovery(), "train")
+    tpu.up()
+    if is_interrupted:  # and the next run deletes it
+        monkeypatch.setattr(watched, "_kept", {})
+        assert tpu.up() == [False, False]
+    replaced.delete()
+    assert records.reread(Record(tpu.slice.state)).standing == "applied"
+    tpu.recovery.delete()
+    assert records.reread(Record(tpu.slice.state)).standing == "withdrawn"
 
 
 def test_a_file_too_large_for_a_record_gets_to_the_watcher(fake, tmp_path, monkeypatch):

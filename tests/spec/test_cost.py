@@ -107,6 +107,14 @@ def test_the_usual_address_quota(load, size, expected):
 
 
 @pytest.mark.parametrize(
+    ("watcher", "expected"), [("true", ["warning address-quota"]), ("{zone: us-east5-a}", [])]
+)
+def test_the_watchers_address_counts_in_its_own_region(load, watcher, expected):
+    keys = f"access: {{via: external, public: true}}\nwatcher: {watcher}"
+    assert codes(load, keys, "type: v6e-32, zone: us-east1-d, capacity: spot") == expected
+
+
+@pytest.mark.parametrize(
     ("tpu", "per_hour"),
     [
         ("type: v6e-8, zone: us-east5-a", 8 * 2.70),

@@ -11,9 +11,10 @@ from tpustack.provider.resource import Context, Created, Diff, Resource, changed
 from tpustack.provider.slice_properties import COMPARED, INPUTS, OUTPUTS
 from tpustack.provider.wire import UNKNOWN, Properties, has_unknown, reveal
 from tpustack.reconcile import slice_guards as guards
+from tpustack.reconcile.idleness import IdleClock
 from tpustack.reconcile.lease import taken_over
 from tpustack.reconcile.operation import PartialFailure
-from tpustack.reconcile.release import forget_idleness, idle_release, up_has_no_work
+from tpustack.reconcile.release import up_has_no_work
 from tpustack.reconcile.sightings import forget_seen, note_deleted
 from tpustack.reconcile.slice_apply import (
     RELEASED,
@@ -64,7 +65,7 @@ class Slice(Resource):
             changed += _changes_to_release(old, new, seen, context)
         else:
             changed += _changes_to_run(old, new, seen, context)
-            changed += ["release"] if idle_release(context.store, old) else []
+            changed += ["release"] if IdleClock(context.store, old).why_released() else []
         return Diff(changed, delete_first=True)
 
     def create(self, inputs: Properties, context: Context) -> Created:
@@ -122,7 +123,7 @@ def _apply(inputs: Properties, old: Properties, context: Context) -> Properties:
     new = reveal(inputs)
     # The notes go by the Claim, so they outlive a Slice that is replaced.
     for declared in filter(None, [old, new]):
-        forget_idleness(context.store, declared)
+        IdleClock(context.store, declared).forget()
         forget_seen(context.store, declared)
     if is_released(new, context) or not up_has_no_work(new) or _look(old or new, context).running:
         return apply(inputs, old, context, renews=True)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from tpustack.base.errors import TpustackError
 from tpustack.provider.resource import Context, Created, Diff, PartialFailure, Resource
 from tpustack.provider.wire import Properties, decode, encode, has_unknown, reveal
+from tpustack.reconcile import copies
 from tpustack.reconcile.stores import watcher_bucket
 
 WATCHED = {f"tpustack:index:{name}" for name in ("Slice", "Recovery", "Convergence", "Job")}
 _INPUTS_OF_A_RECORD = ("tpu", "machine", "hasRecovery", "ownerId", "jobs", "alerts", "privateKey")
+# The id of each resource that this run keeps, by its copy. The engine deletes a replaced resource
+# after its successor is made, perhaps only in a later run, and the two have the same copy.
+_kept: dict[tuple[str, str], str] = {}
 
 
 class Watched(Resource):
@@ -29,71 +35,71 @@ class Watched(Resource):
 
     def diff(self, id: str, state: Properties, inputs: Properties, context: Context) -> Diff:
         diff = self._resource.diff(id, state, inputs, context)
+        if old_bucket := _bucket(context.old_inputs):
+            _kept[old_bucket, copies.name_of(context.urn)] = id
         if diff.changed or diff.replaces or not (bucket := _bucket(inputs)):
             return diff
-        from tpustack.reconcile.copies import read_copy
-
         copy = self._copy(inputs, state, context)
-        if has_unknown([bucket, copy]) or read_copy(bucket, context.urn) != copy:
+        if has_unknown([bucket, copy]) or copies.read_copy(bucket, context.urn) != copy:
             return replace(diff, changed=["watcher"])
         return diff
 
     def create(self, inputs: Properties, context: Context) -> Created:
-        with self._copying(inputs, context) as keep:
-            created = self._resource.create(inputs, context)
-            keep(created.id, created.state)
-        return created
+        if context.preview or not (bucket := _bucket(inputs)):
+            return self._resource.create(inputs, context)
+        id = f"{context.name}-{secrets.token_hex(4)}"
+        make = self._resource.create
+        return Created(
+            id, self._copied(bucket, id, inputs, context, lambda: make(inputs, context).state)
+        )
 
     def update(
         self, id: str, state: Properties, inputs: Properties, context: Context
     ) -> Properties:
-        if not context.preview and _bucket(context.old_inputs) != _bucket(inputs):
-            with self._withdrawn(context):  # that watcher is deleted only at the end of the run
+        change = partial(self._resource.update, id, state, inputs, context)
+        bucket = _bucket(inputs)
+        if not context.preview and _bucket(context.old_inputs) != bucket:
+            with self._withdrawn(id, context):  # that watcher is deleted only at the end of the run
                 pass
-        with self._copying(inputs, context) as keep:
-            updated = self._resource.update(id, state, inputs, context)
-            keep(id, updated)
-        return updated
+        if context.preview or not bucket:
+            return change()
+        return self._copied(bucket, id, inputs, context, change)
 
     def delete(self, id: str, state: Properties, context: Context) -> None:
-        with self._withdrawn(context):
+        with self._withdrawn(id, context):
             self._resource.delete(id, state, context)
 
-    @contextmanager
-    def _copying(
-        self, inputs: Properties, context: Context
-    ) -> Iterator[Callable[[str, Properties], None]]:
-        bucket = None if context.preview else _bucket(inputs)
-
-        def keep(id: str, state: Properties) -> None:
-            if bucket is None:
-                return
-            from tpustack.reconcile.copies import remove_copy, write_copy
-
+    def _copied(
+        self,
+        bucket: str,
+        id: str,
+        inputs: Properties,
+        context: Context,
+        change: Callable[[], Properties],
+    ) -> Properties:
+        """Makes the change, and copies the state that it leaves, even if it fails halfway."""
+        with _leased(inputs, context):
             try:
-                write_copy(bucket, self._copy(inputs, state, context))
+                state, failure = change(), None
+            except PartialFailure as partly:
+                state, failure = partly.state, str(partly)
+            _kept[bucket, copies.name_of(context.urn)] = id
+            try:
+                copies.write_copy(bucket, self._copy(inputs, state, context))
             except TpustackError as error:
                 with suppress(TpustackError):
-                    remove_copy(bucket, context.urn)
-                message = f"It was applied, but the watcher was not told. {error}"
-                raise PartialFailure(message, id, state) from None
-
-        with _leased(inputs, context) if bucket else nullcontext():
-            try:
-                yield keep
-            except PartialFailure as failure:
-                with suppress(PartialFailure):
-                    keep(failure.id, failure.state)
-                raise
+                    copies.remove_copy(bucket, context.urn)
+                failure = failure or f"It was applied, but the watcher was not told. {error}"
+        if failure is not None:
+            raise PartialFailure(failure, id, state)
+        return state
 
     @contextmanager
-    def _withdrawn(self, context: Context) -> Iterator[None]:
+    def _withdrawn(self, id: str, context: Context) -> Iterator[None]:
         bucket = _bucket(context.old_inputs)
         with _leased(context.old_inputs, context) if bucket else nullcontext():
-            if bucket:
-                from tpustack.reconcile.copies import remove_copy
-
-                remove_copy(bucket, context.urn)
+            if bucket and _kept.get((bucket, copies.name_of(context.urn)), id) == id:
+                copies.remove_copy(bucket, context.urn)
             yield
 
     def _copy(self, inputs: Properties, state: Properties, context: Context) -> Properties:

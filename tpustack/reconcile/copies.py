@@ -18,7 +18,7 @@ LARGEST_FILE = 128 << 20  # the watcher holds one in memory
 
 
 def read_copy(bucket: str, urn: str) -> Properties | None:
-    text = objects.read_object(bucket, _name(urn))[0]
+    text = objects.read_object(bucket, name_of(urn))[0]
     return None if text is None else dict(json.loads(text))
 
 
@@ -32,14 +32,14 @@ def write_copy(bucket: str, copy: Properties) -> None:
         is_missing = objects.generation_of(bucket, f"files/{digest}") == objects.ABSENT
         if is_missing and (file := content.kept().find(digest)):
             objects.write_object(bucket, f"files/{digest}", file.read_bytes(), objects.ABSENT)
-    name = _name(copy["urn"])
+    name = name_of(copy["urn"])
     objects.write_object(
         bucket, name, json.dumps(copy).encode(), objects.generation_of(bucket, name)
     )
 
 
 def remove_copy(bucket: str, urn: str) -> None:
-    objects.delete_object(bucket, _name(urn))
+    objects.delete_object(bucket, name_of(urn))
 
 
 def fetch_copy(bucket: str, name: str) -> Properties:
@@ -52,7 +52,7 @@ def fetch_copy(bucket: str, name: str) -> Properties:
     return copy
 
 
-def _name(urn: str) -> str:
+def name_of(urn: str) -> str:
     """Without the stack and the parents, which a rename changes with no word to the provider."""
     _, _, types, name = urn.split("::", 3)
     return f"{FOLDER}{types.rpartition(':')[2]}/{name}.json"

@@ -13,6 +13,7 @@ from tpustack.reconcile.findings import Finding, Verdict
 from tpustack.reconcile.healing import UNFINISHED as UNFINISHED
 from tpustack.reconcile.healing import Healing, may_act_on
 from tpustack.reconcile.healing import Source as Source
+from tpustack.reconcile.idleness import IdleClock
 from tpustack.reconcile.operation import Operation
 from tpustack.reconcile.record import Record
 from tpustack.reconcile.sightings import caught_up
@@ -24,12 +25,13 @@ def reconcile(record: Record, source: Source, operation: Operation) -> Finding:
     """Raises only Cancelled. With nothing to do, it writes nothing."""
     source = replace(source, store=store_of(record.tpu, source.store))
     story = Story(record, source.store, operation)
-    why_unwanted = partial(release.why_it_stays_released, record, source.store)
+    now = operation.waiter.wall_clock
+    why_unwanted = partial(release.why_it_stays_released, record, source.store, now())
 
     def acted_on(found: Finding, *, releases: bool = False) -> Finding:
         if found.verdict is not Verdict.NEEDS_UPDATE:
             return found
-        if not may_act_on(record, operation.waiter.wall_clock()):
+        if not may_act_on(record, now()):
             return Finding(Verdict.FAILED, found.phase, UNFINISHED, gave_way=True)
         operation.info(str(found))
         return Healing(record, source, operation, found.phase, story).run(releases)
@@ -52,16 +54,19 @@ def _release_due(
     record: Record, store: Store, found: Finding, operation: Operation
 ) -> Finding | None:
     """Whatever is not known counts as use."""
+    clock, now = IdleClock(store, record.tpu), operation.waiter.wall_clock()
     try:
         if found.verdict is not Verdict.WELL and not found.gave_way:
-            release.stop_idle_clock(store, record.tpu)
+            clock.pause(now)
         if found.phase != "ready" or found.verdict not in (Verdict.WELL, Verdict.HEALED):
             return None
-        tpu = caught_up(store, record.tpu)
-        return release.release_due(record, tpu, store, operation.waiter.wall_clock())
+        due = release.release_due(record, caught_up(store, record.tpu), store, now)
+        if clock.why_released():  # only under the lease can it be told from one that is under way
+            return Finding(Verdict.NEEDS_UPDATE, "ready", "Its release did not finish.")
+        return due
     except UNUSABLE as error:
         operation.waiter.stop_if_cancelled()
         with suppress(*UNUSABLE):
-            release.stop_idle_clock(store, record.tpu)
+            clock.pause(now)
         verdict = Verdict.UNREACHABLE if isinstance(error, Unreachable) else Verdict.FAILED
         return Finding(verdict, "ready", str(error)) if found.verdict is Verdict.WELL else None

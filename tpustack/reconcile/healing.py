@@ -14,6 +14,7 @@ from tpustack.base.errors import Cancelled, TpustackError
 from tpustack.reconcile import release, slice_apply
 from tpustack.reconcile.examine import connect_to_hosts, has_work, in_cloud, lacking
 from tpustack.reconcile.findings import Finding, Verdict
+from tpustack.reconcile.idleness import IdleClock
 from tpustack.reconcile.lease import Busy, Lease, name_of
 from tpustack.reconcile.marks import find_marks
 from tpustack.reconcile.needs import Need, has_expired
@@ -99,7 +100,10 @@ class Healing:
             raise Busy(_OVERTAKEN)  # its lease has moved
         self._record, self._read_at = record, self._caller.waiter.now()
         before = tpu = caught_up(self._source.store, record.tpu)
-        why_unwanted = partial(release.why_it_stays_released, record, self._source.store)
+        clock = IdleClock(self._source.store, tpu)
+        why_unwanted = partial(
+            release.why_it_stays_released, record, self._source.store, self._now()
+        )
         need, found = in_cloud(tpu, self._operation, why_unwanted)
         if found.verdict not in (Verdict.NEEDS_UPDATE, Verdict.WELL) or (
             need is Need.NOTHING and found.phase != "ready"
@@ -107,13 +111,18 @@ class Healing:
             return found
         if need is Need.RECOVER:
             self._story.lost(tpu, found.phase)
+            with suppress(*UNUSABLE):
+                clock.pause(self._now())
         elif need is Need.RELEASE:
             self._reason = found.detail
             self._save_what_can_be_saved(tpu, found.phase)
         elif releases and need is Need.NOTHING:
             if stays := self._prepare_release(tpu):
+                clock.take_back_release()
                 return stays
             need = Need.RELEASE
+        if self._reason == clock.reason:
+            clock.note_release()
         # Loaded first, since a TPU that cannot be given its software is not worth buying.
         works = self._load() if need is not Need.RELEASE and has_work(record) else []
         if need is not Need.NOTHING:
@@ -141,8 +150,6 @@ class Healing:
             return due or Finding(Verdict.WELL, "ready")
         self._fence()
         self._reason = due.detail
-        if due.detail != release.DONE:
-            release.note_idle_release(self._source.store, tpu, due.detail)
         return None
 
     def _save_what_can_be_saved(self, tpu: Properties, phase: str) -> None:

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 from tpustack.base.errors import TpustackError
 from tpustack.reconcile.examine import connect_to_hosts
 from tpustack.reconcile.findings import Finding, Verdict
+from tpustack.reconcile.idleness import IdleClock
 from tpustack.reconcile.needs import has_expired
 from tpustack.reconcile.record import Record
-from tpustack.reconcile.stores import UNUSABLE, Store, edit, note_name, store_of
+from tpustack.reconcile.stores import UNUSABLE, Store
 from tpustack.reconcile.values import Properties
 from tpustack.ssh import inventory
 from tpustack.tpu.refusals import RUN_ENDED
@@ -86,9 +87,12 @@ def up_has_no_work(tpu: Properties, *, counts_new_code: bool = True) -> bool:
     return True
 
 
-def why_it_stays_released(record: Record, store: Store) -> str | None:
+def why_it_stays_released(record: Record, store: Store, now: float) -> str | None:
     """For a TPU that is not running. Raises if that cannot be told."""
-    return idle_release(store, record.tpu) or (DONE if is_done(record) else None)
+    clock = IdleClock(store, record.tpu)
+    if reason := clock.why_released() or (DONE if is_done(record) else None):
+        return reason
+    return clock.reason if clock.has_added_up(now) and not _jobs_have_work(record) else None
 
 
 def why_released(tpu: Properties, store: Store, now: float | None = None) -> str | None:
@@ -98,46 +102,11 @@ def why_released(tpu: Properties, store: Store, now: float | None = None) -> str
     if has_expired(tpu, now):
         return f"It expired at {tpu['expires']}."
     with suppress(*UNUSABLE):
-        if idle := idle_release(store, tpu):
+        if idle := IdleClock(store, tpu).why_released():
             return idle
         if up_has_no_work(tpu, counts_new_code=False):
             return DONE
     return RUN_ENDED if tpu.get("runEnds") else tpu.get("reason")
-
-
-def idle_release(store: Store, tpu: Properties) -> str | None:
-    """The reason, if it was released for being idle and no `up` has come since."""
-    if not policy_of(tpu).get("whenIdle"):
-        return None
-    return store_of(tpu, store).read(note_name(tpu, "idle"))[0].get("released")
-
-
-def note_idle_release(store: Store, tpu: Properties, reason: str) -> None:
-    """Comes before the deletion, which `heal` would otherwise take for a preemption."""
-    edit(store_of(tpu, store), note_name(tpu, "idle"), lambda note: {**note, "released": reason})
-
-
-def forget_idleness(store: Store, tpu: Properties) -> None:
-    """For `up`, which alone takes back such a release."""
-    if (tpu.get("release") or {}).get("whenIdle"):
-        edit(store_of(tpu, store), note_name(tpu, "idle"), lambda note: {})
-
-
-def stop_idle_clock(store: Store, tpu: Properties) -> None:
-    if policy_of(tpu).get("whenIdle"):
-        name = note_name(tpu, "idle")
-        edit(store_of(tpu, store), name, lambda note: {**note, "on": None} if note else note)
-
-
-def _idle_for(store: Store, tpu: Properties, now: float) -> float:
-    """For a TPU that was just seen idle. The clock outlives whoever started it."""
-    machines = [worker["instance"] for worker in tpu["workers"]]
-    note = edit(
-        store_of(tpu, store),
-        note_name(tpu, "idle"),
-        lambda note: note if note.get("on") == machines else {**note, "on": machines, "since": now},
-    )
-    return float(now - note["since"])
 
 
 def release_due(record: Record, tpu: Properties, store: Store, now: float) -> Finding | None:
@@ -145,25 +114,18 @@ def release_due(record: Record, tpu: Properties, store: Store, now: float) -> Fi
 
     Raises if a worker or a job's record cannot be read.
     """
-    idle_after, done = policy_of(tpu).get("whenIdle"), is_done(record)
-    if not done and (not idle_after or _jobs_have_work(record)):
-        stop_idle_clock(store, tpu)
+    clock, done = IdleClock(store, tpu), is_done(record)
+    if not done and (not clock.limit or _jobs_have_work(record)):
+        clock.reset()
         return None
     activity = activity_of(inventory.worker_hosts(tpu, record.private_key))
     if activity.busy:
-        stop_idle_clock(store, tpu)
+        clock.reset()
         stays = Finding(Verdict.WELL, "ready", f"{DONE} It stays while {activity.busy}.")
         return stays if done else None
-    if done:
-        return Finding(Verdict.NEEDS_UPDATE, "ready", DONE)
-    if min(_idle_for(store, tpu, now), activity.quiet_for) < int(idle_after or 0):
-        return None
-    return Finding(Verdict.NEEDS_UPDATE, "ready", f"It was idle for {_span(int(idle_after or 0))}.")
-
-
-def _span(seconds: int) -> str:
-    parts = {"h": seconds // 3600, "m": seconds // 60 % 60, "s": seconds % 60}
-    return "".join(f"{count}{unit}" for unit, count in parts.items() if count)
+    if done or clock.has_run_out(now, activity.quiet_for):
+        return Finding(Verdict.NEEDS_UPDATE, "ready", DONE if done else clock.reason)
+    return None
 
 
 def save_before_release(record: Record, tpu: Properties, *, interrupt: bool = False) -> None:

@@ -32,6 +32,9 @@ def check_spending(spec: EnvironmentSpec, findings: Findings) -> None:
     addresses = Counter(proxy_regions(spec).values())
     if spec.access.via == "external":
         addresses += workers_by_region(tpus.values())
+        addresses.update(
+            [catalog.region_of(zone)] if isinstance(zone := spec.watcher_zone, str) else []
+        )
     for region, count in addresses.items():
         if count > _USUAL_ADDRESS_QUOTA:
             message = (

@@ -29,10 +29,10 @@ class Actions:
         self._failures: set[RequestId | str] = set()
         self.history = History()
         self.asked: dict[Place, float] = {}  # when
-        self.has_acted = False
+        self.written_off: set[RequestId | str] = set()  # whose end is no news
 
     def send(self, action: Action) -> None:
-        self.history.in_flight, self.has_acted = None, True
+        self.history.in_flight = None
         if isinstance(action, Clear) and self.history.clears[action.tpu.zone]:
             self._wait(f"clearing {action.tpu}", 0)  # what keeps dying must not spin us
         self._waiter.stop_if_cancelled()  # the lease may have run out since we looked
@@ -61,10 +61,9 @@ class Actions:
     def note_failed_requests(self, seen: Observation) -> None:
         """A queued request fails long after its operation has succeeded."""
         for tpu in seen.own:
-            key = tpu.request or tpu.uid
-            if not (tpu.failure or tpu.phase == "failed") or key in self._failures:
+            if not (tpu.failure or tpu.phase == "failed") or tpu.identity in self._failures:
                 continue
-            self._failures.add(key)
+            self._failures.add(tpu.identity)
             if (place := self._spec.place_of(tpu)) not in self.asked:
                 if self._spec.choice_for(tpu).queued:
                     self.history.failed_before = place
@@ -110,6 +109,7 @@ class Actions:
             case Clear(tpu):
                 self._waiter.status(f"{tpu} is {tpu.state}; clearing it")
                 self.history.clears[tpu.zone] += 1
+                self.written_off.add(tpu.identity)
                 self._api = backend(tpu.api, self._waiter)
                 return self._api.release(tpu)
             case Update(node, settings):

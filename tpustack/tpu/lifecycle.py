@@ -80,9 +80,11 @@ class Lifecycle:
 
     @property
     def is_run_over(self) -> bool:
-        """And another is not to be asked for."""
-        is_over = self.seen is not None and self.seen.is_run_over
-        return is_over and not self._spec.renews and not self._actions.has_acted
+        """And another is not to be asked for. One that ends while we wait is never renewed."""
+        if self.seen is None or not self.seen.is_run_over:
+            return False
+        ended = {each.identity for each in self.seen.own if each.had_run}
+        return self._claim.had_run or bool(ended - self._actions.written_off)
 
     def _run(self) -> Tpu | None:
         while True:
@@ -117,6 +119,7 @@ class Lifecycle:
                     self._actions.send(action)
 
     def _observe(self) -> Observation:
+        renews = self._spec.renews and self.seen is None
         while True:
             try:
                 # The operation first: once it is done, the look is sure to show its effect.
@@ -132,6 +135,9 @@ class Lifecycle:
             each.request for each in (*seen.own, *seen.foreign)
         )
         self._claim = replace(seen.claim, queues=queues)
+        if renews and not seen.running:
+            self._claim = replace(self._claim, had_run=False)
+            self._actions.written_off |= {each.identity for each in seen.own if each.had_run}
         if not seen.alive:
             self._skipped = dict(seen.skipped)
         return seen

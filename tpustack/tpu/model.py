@@ -271,6 +271,11 @@ class Tpu(_InCondition):
         return self.sample.zone
 
     @property
+    def identity(self) -> RequestId | str:
+        """The same before it has nodes, and after."""
+        return self.request or self.uid
+
+    @property
     def site(self) -> Site:
         return Site(self.api, self.zone)
 

@@ -130,6 +130,7 @@ def _rank(tpu: Tpu, claim: Claim) -> tuple[object, ...]:
     """The TPU in use, else the first that was granted, else the order of the zones."""
     return (
         not tpu.is_alive,
+        not tpu.had_run,
         not (tpu.nodes and tpu.site == (claim.running_api, claim.running_zone)),
         tpu.is_waiting,
         tpu.is_pending,
