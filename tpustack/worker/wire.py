@@ -6,6 +6,7 @@ file follows its line as raw bytes.
 
 from __future__ import annotations
 
+import json
 import sys
 
 TYPE_CHECKING = False
@@ -24,32 +25,7 @@ if TYPE_CHECKING:
 MARKER = b"\x1etpustack\x1e"
 HEARTBEAT_SECONDS = 2.0
 PIECE_BYTES = 1 << 19
-
-
-class _Dialect:
-    strict = True
-    object_hook = object_pairs_hook = None
-    parse_float = parse_constant = float
-    parse_int = int
-
-
-def _codec() -> tuple[Any, Any]:
-    """`import json` takes longer than starting Python does, so its C half is used directly."""
-    if "json" not in sys.modules:
-        try:
-            fast = __import__("_json")
-            scan = fast.make_scanner(_Dialect)
-            text = fast.encode_basestring_ascii
-            parts = fast.make_encoder(None, str, text, None, ":", ",", False, False, True)
-            return lambda data: scan(data.decode(), 0)[0], lambda value: "".join(parts(value, 0))
-        except (ImportError, AttributeError, TypeError):
-            pass
-    import json
-
-    return json.loads, json.JSONEncoder(separators=(",", ":"), default=str).encode
-
-
-_from_json, _to_json = _codec()
+_to_json = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 def encode(message: dict[str, Any]) -> bytes:
@@ -64,7 +40,7 @@ def send(message: dict[str, Any], data: bytes = b"") -> None:
 
 def decode(line: bytes) -> dict[str, Any] | None:
     _, marker, text = line.partition(MARKER)
-    message: dict[str, Any] | None = _from_json(text) if marker else None
+    message: dict[str, Any] | None = json.loads(text.decode()) if marker else None
     return message
 
 

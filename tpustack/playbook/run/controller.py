@@ -38,6 +38,9 @@ class Controller:
     def offer(self, name: str) -> dict[str, Any]:
         return self._offers.offer(self._scope.find(name, "files"), False)
 
+    def read_offered(self, file: Mapping[str, Any]) -> bytes:
+        return self._offers.read(file["checksum"], 0, file["size"])
+
     def variable(self, name: str, default: Any) -> Any:
         try:
             return self._scope.lookup(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from .declare import Result
@@ -39,8 +40,6 @@ def start(work: Callable[[], Result]) -> Result:
 
 
 def _write(path: str, record: Result) -> None:
-    import json
-
     from ..atomic import write_whole
 
     write_whole(path, json.dumps(record), durable=False)

@@ -5,8 +5,8 @@ Both sit behind one stream, so tasks keep their order and a change of user costs
 
 from __future__ import annotations
 
-import _thread
 import sys
+import threading
 from subprocess import PIPE, Popen
 
 from ..boot import PYTHON_FLAGS, STUB, opening
@@ -22,7 +22,7 @@ class OtherUser:
     def __init__(self, user: str, sources: dict[str, str]) -> None:
         self._user = user
         self._sources = sources
-        self._writing = _thread.allocate_lock()
+        self._writing = threading.Lock()
         self._sent = set(sources)
         self._unsent = opening(sources)
         argv = ["sudo", "-n", "-H", "-u", user, "--", sys.executable, *PYTHON_FLAGS, "-c", STUB]

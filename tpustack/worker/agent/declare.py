@@ -51,6 +51,8 @@ if TYPE_CHECKING:
         def offer(self, name: str) -> dict[str, Any]:
             """A file in files/, as `run` would get a `source` argument."""
 
+        def read_offered(self, file: Mapping[str, Any]) -> bytes: ...
+
         def render_file(self, name: str, **options: bool) -> tuple[str, int]:
             """The text, and the mode of the template's file."""
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import signal
 
 from .declare import Context, Failure, Result
-from .signals import signal
+from .search_paths import expanded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def execute(call: dict[str, Any], before_change: Callable[[], None], link: Link)
     context.is_registered = not call["brief"]
     if call.get("background") and not call["check"]:
         return _start_in_background(call, context, link)
-    environment = {**_expanded(call["env"]), **call["environment"]}
+    environment = {**expanded(call["env"]), **call["environment"]}
     saved = {name: os.environ.get(name) for name in environment}
     signal.signal(signal.SIGALRM, _time_out)
     try:
@@ -107,14 +108,6 @@ def _run(call: dict[str, Any], context: Context) -> Result:
         if argument.type in ("path", "source") and isinstance(args.get(name), str):
             args[name] = os.path.expanduser(os.path.expandvars(args[name]))
     return task.run(args, context) or {}
-
-
-def _expanded(env: dict[str, str]) -> dict[str, str]:
-    if not any("$" in value or "~" in value for value in env.values()):
-        return env  # and `re` need not be imported
-    from .search_paths import expanded
-
-    return expanded(env)
 
 
 def _restore_environment(saved: dict[str, str | None]) -> None:

@@ -6,16 +6,16 @@ dropped, so nothing runs that would not have run had the controller waited.
 
 from __future__ import annotations
 
-import _thread
 import os
+import signal
 import sys
+import threading
 import time
-from _queue import SimpleQueue
+from queue import SimpleQueue
 
 from ..wire import HEARTBEAT_SECONDS, decode, encode, encode_piece
 from .declare import Result
 from .execute import execute, failed_result
-from .signals import signal
 from .state import Turn, owed_handlers, update_owed_handlers
 
 TYPE_CHECKING = False
@@ -31,8 +31,8 @@ class Server:
         self._requests: SimpleQueue[dict[str, Any]] = SimpleQueue()
         self.pieces: SimpleQueue[tuple[list[Any], bytes]] = SimpleQueue()
         self._busy_user: OtherUser | None = None
-        self._writing = _thread.allocate_lock()
-        self._main_thread = _thread.get_ident()
+        self._writing = threading.Lock()
+        self._main_thread = threading.get_ident()
         self._failed_epoch = -1
         self._turn = Turn()
         self._other_users: dict[str, OtherUser] = {}
@@ -45,8 +45,8 @@ class Server:
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, _exit_once)
         signal.signal(signal.SIGHUP, _exit_once)
-        _thread.start_new_thread(self._until_disconnected, (self._listen,))
-        _thread.start_new_thread(self._until_disconnected, (self._beat,))
+        for work in (self._listen, self._beat):
+            threading.Thread(target=self._until_disconnected, args=(work,), daemon=True).start()
         while True:
             request = self._requests.get()
             self._sources.update(request.get("sources", {}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from .declare import Failure
@@ -22,8 +23,6 @@ def read_record(path: str) -> dict[str, Any]:
     """A record that `write_record` wrote, or nothing if it is missing or damaged."""
     try:
         with open(path, "rb") as file:
-            import json
-
             record = json.load(file)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
@@ -35,8 +34,6 @@ def read_record(path: str) -> dict[str, Any]:
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    import json
-
     from ..atomic import write_whole
 
     os.makedirs(os.path.dirname(path), exist_ok=True)

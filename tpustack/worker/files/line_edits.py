@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..agent.declare import Args, Argument, Context, Failure, Result
 from .attributes import make_folders
@@ -24,8 +25,6 @@ EDIT_ARGUMENTS = {
 
 
 def check_edit(args: Args) -> None:
-    import re  # late, here and below: it takes a host longer than the rest of a small play
-
     check_write(args)
     if args["insertafter"] is not None and args["insertbefore"] is not None:
         raise Failure("Give only one of 'insertafter' and 'insertbefore'.")
@@ -59,8 +58,6 @@ def insertion_point(lines: list[str], args: Args) -> int:
     pattern = args["insertbefore"] or args["insertafter"] or "EOF"
     if pattern in ("BOF", "EOF"):
         return 0 if pattern == "BOF" else len(lines)
-    import re
-
     if "(?m)" in pattern:
         text = "".join(lines)
         match = re.search(pattern, text)

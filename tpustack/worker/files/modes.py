@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..agent.declare import Failure
 
@@ -35,8 +36,6 @@ def resolve_mode(mode: object, current: int, is_folder: bool) -> int:
 
 
 def _apply_clause(clause: str, bits: int, is_folder: bool) -> int:
-    import re
-
     match = re.fullmatch(r"([ugoa]*)((?:[-+=][rwxXstugo]*)+)", clause)
     if not match:
         raise Failure(f"{clause!r} is no mode. Write it as '0644' or as 'u=rw,g=r,o=r'.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 
 from ..agent.declare import Argument, Failure
@@ -24,8 +25,6 @@ _LOCKED = ("Could not get lock", "locked by another process")
 
 def known_packages() -> dict[str, tuple[str, str]]:
     """(state, version) by `name` and by `name:architecture`. Far quicker than starting apt."""
-    import re
-
     status = read_text("/var/lib/dpkg/status")
     if status is None:
         raise Failure("This host has no dpkg database, so apt cannot be used on it.")

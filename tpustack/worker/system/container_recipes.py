@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from ..agent.declare import Args, Failure
@@ -93,8 +94,6 @@ def create_options(service: Service) -> list[str]:
 
 def compose_text(service: Service) -> str:
     """JSON, which is YAML too. Compose would expand a single `$`."""
-    import json
-
     sources = [volume.split(":")[0] for volume in service.get("volumes", ())]
     named = {source: {"name": source} for source in sources if not source.startswith("/")}
     document = {"services": {service["container_name"]: service}, "volumes": named}

@@ -21,10 +21,10 @@ def _dotted(address: bytes) -> str:
 
 
 def _ipv4(interface: str) -> dict[str, str]:
-    import _socket
     import fcntl
+    import socket
 
-    handle, name = _socket.socket(type=_socket.SOCK_DGRAM), interface.encode().ljust(256, b"\0")
+    handle, name = socket.socket(type=socket.SOCK_DGRAM), interface.encode().ljust(256, b"\0")
     try:
         found = {key: fcntl.ioctl(handle, code, name)[20:24] for key, code in _REQUESTS.items()}
     except OSError:
@@ -39,9 +39,9 @@ def _ipv4(interface: str) -> dict[str, str]:
 
 
 def _colons(digits: str) -> str:
-    import _socket
+    import socket
 
-    return _socket.inet_ntop(_socket.AF_INET6, bytes.fromhex(digits))
+    return socket.inet_ntop(socket.AF_INET6, bytes.fromhex(digits))
 
 
 def _ipv6(interface: str) -> list[dict[str, str]]:

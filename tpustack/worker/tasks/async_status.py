@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import os
 
 from ..agent.background import record_path
@@ -7,8 +8,6 @@ from ..agent.declare import Args, Argument, Context, Failure, Result, TaskType
 
 
 def run(args: Args, context: Context) -> Result:
-    import json
-
     if context.check:  # in which the task was not started
         return {"skipped": True, "finished": 1}
     path = record_path(args["jid"])

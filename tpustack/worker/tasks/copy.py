@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import os
 
 from ..agent.declare import Args, Argument, Context, Controller, Failure, Result, TaskType
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
     Read = Callable[[dict[str, Any]], Iterable[bytes]]
 
-_SMALL_BYTES = 1 << 18
+# A smaller file travels with its task, which saves the host a round trip or loading OpenSSL.
+_SMALL_BYTES = 4096
 PLACING_ARGUMENTS = {
     "dest": Argument("path", "The file on the host, or a folder to put it in.", required=True),
     **WRITE_ARGUMENTS,
@@ -42,9 +44,11 @@ def check(args: Args) -> None:
 
 
 def prepare(args: Args, controller: Controller) -> Args:
-    import json
-
-    content = args["content"]
+    source, content = args["src"], args["content"]
+    if isinstance(source, dict) and source.get("size", _SMALL_BYTES) < _SMALL_BYTES:
+        text = controller.read_offered(source).decode("utf-8", "surrogateescape")
+        if len(_as_bytes(text)) == source["size"]:  # or it was edited since
+            return {**args, "src": {**source, "text": text}}
     if content is None or isinstance(content, str):
         return args
     is_data = isinstance(content, (dict, list))
@@ -68,15 +72,18 @@ def run(args: Args, context: Context) -> Result:
         make_folders(dest.rstrip("/") or "/", _for_folders(args), context)
     if dest.endswith("/") or os.path.isdir(dest):
         dest = os.path.join(dest, source["name"])
-    copied = _copy_files([(dest, source)], args, context)
+    if "text" in source:
+        copied = place_content(dest, source["text"], _with_mode(args, source), context)
+    else:
+        copied = _copy_files([(dest, source)], args, context)
     return {"checksum": source["checksum"], **copied, **_about(dest, context)}
 
 
 def place_content(dest: str, text: str, args: Args, context: Context) -> Result:
-    content = text.encode("utf-8", "surrogateescape")
+    content = _as_bytes(text)
     dest = _target(dest, args)
     result: Result = {}
-    if not _is_settled(dest, len(content), lambda: read_file(dest) == content, args, context):
+    if not _is_settled(dest, {"size": len(content), "text": text}, args, context):
         result = _replace(dest, [content], args, context)
     if context.is_registered:
         import hashlib
@@ -103,12 +110,9 @@ def _copy_files(files: list[tuple[str, dict[str, Any]]], args: Args, context: Co
     differing = []
     for place, file in files:
         dest = _target(place, args)
-        own = {**args, "mode": file["mode"]} if args["mode"] == "preserve" else args
+        own = _with_mode(args, file)
 
-        def is_same(dest: str = dest, checksum: str = file["checksum"]) -> bool:
-            return _checksum(dest) == checksum
-
-        if not _is_settled(dest, file["size"], is_same, own, context):
+        if not _is_settled(dest, file, own, context):
             differing.append((dest, file, own))
 
     def is_needed(file: dict[str, Any]) -> bool:
@@ -122,14 +126,8 @@ def _copy_files(files: list[tuple[str, dict[str, Any]]], args: Args, context: Co
     return result
 
 
-def _checksum(path: str) -> str:
-    """Loading OpenSSL takes longer than hashing a small file without it."""
-    if os.path.getsize(path) > _SMALL_BYTES:
-        return file_digest(path)
-    try:
-        return str(__import__("_sha1").sha1(read_file(path)).hexdigest())
-    except ImportError:
-        return file_digest(path)
+def _with_mode(args: Args, file: dict[str, Any]) -> Args:
+    return {**args, "mode": file["mode"]} if args["mode"] == "preserve" else args
 
 
 def _target(dest: str, args: Args) -> str:
@@ -138,15 +136,23 @@ def _target(dest: str, args: Args) -> str:
     return os.path.realpath(dest) if args["follow"] else dest
 
 
-def _is_settled(
-    dest: str, size: int, is_same: Callable[[], bool], args: Args, context: Context
-) -> bool:
+def _as_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _holds(dest: str, file: dict[str, Any]) -> bool:
+    if "text" in file:
+        return read_file(dest) == _as_bytes(file["text"])
+    return bool(file_digest(dest) == file["checksum"])
+
+
+def _is_settled(dest: str, file: dict[str, Any], args: Args, context: Context) -> bool:
     """Whether `dest` needs no new content. Its attributes are then put right."""
     if not args["force"] and os.path.exists(dest):
         return True
     if os.path.islink(dest) or not os.path.isfile(dest):
         return False
-    if os.path.getsize(dest) != size or not is_same():
+    if os.path.getsize(dest) != file["size"] or not _holds(dest, file):
         return False
     set_attributes(dest, args, context)
     return True

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import re
+
 from ..agent.declare import Args, Argument, Context, Failure, Result, TaskType
 from ..files.line_edits import EDIT_ARGUMENTS, check_edit, edit_lines, insert, insertion_point
 
@@ -26,16 +28,12 @@ def _pattern(args: Args) -> str | None:
     pattern: str | None = args["regexp"]
     if args["search_string"] is None:
         return pattern
-    import re
-
     return str(re.escape(args["search_string"]))
 
 
 def _matching(lines: list[str], pattern: str | None, wanted: str) -> list[int]:
     if pattern is None:
         return [index for index, line in enumerate(lines) if line.rstrip("\r\n") == wanted]
-    import re
-
     search = re.compile(pattern).search
     return [index for index, line in enumerate(lines) if search(line)]
 
@@ -57,8 +55,6 @@ def _put(lines: list[str], args: Args) -> Result:
 
 
 def _with_groups(line: str, pattern: str, old: str) -> str:
-    import re
-
     match = re.search(pattern, old)
     try:
         return match.expand(line) if match else line
