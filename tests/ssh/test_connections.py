@@ -167,3 +167,9 @@ def test_closing_wakes_a_reader(host, connections):
     threading.Timer(0.05, connections.drop, [host]).start()
     assert list(read_output(channel)) == []
     assert not channel.eof_received
+
+
+def test_a_bad_key_is_bad_input_whether_or_not_the_host_answers(connections, host):
+    for port in (host.port, host.port + 1):
+        with pytest.raises(BadInput, match="is not an Ed25519"):
+            connections.open(replace(host, port=port, key_file=None, private_key="no key"))

@@ -12,7 +12,6 @@ import re
 import threading
 from contextlib import suppress
 from datetime import datetime, timezone
-from http.client import responses
 from pathlib import Path
 
 from tpustack.base.errors import BadInput
@@ -42,6 +41,8 @@ def record(verb: str, url: str, sent: object, status: int, received: bytes | str
     """`status` is 0 where no reply came. Text stands for a body that is not written."""
     if not (file := os.environ.get(VARIABLE)):
         return
+    from http.client import responses
+
     if isinstance(received, bytes) and received:
         try:
             received = _as_text(json.loads(received))

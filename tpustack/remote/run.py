@@ -6,8 +6,7 @@ import secrets
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-
-import paramiko
+from typing import TYPE_CHECKING
 
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError
 from tpustack.remote.command import Command, shell_text, worker_variables
@@ -17,6 +16,9 @@ from tpustack.ssh import channels
 from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.ssh.parallel import on_each
+
+if TYPE_CHECKING:
+    import paramiko
 
 # The most output that we hold per worker while our own reader is slow.
 _WINDOW_BYTES = 1 << 19
@@ -119,7 +121,7 @@ class CommandRun:
         if self._stopping.is_set():
             return False
         text = shell_text(self._command, worker_variables(host, self._hosts), self._marker)
-        with suppress(*channels.CHANNEL_ERRORS):  # what we read next tells why
+        with suppress(*channels.channel_errors()):  # what we read next tells why
             channel.sendall(text)
         with self._lock:
             self._running[host] = channel
