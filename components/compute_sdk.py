@@ -1,8 +1,9 @@
-"""Imports `pulumi_gcp.compute`, which takes seconds, while the engine starts the plugins."""
+"""Imports `pulumi_gcp.compute`, which takes a second or more, while the engine starts plugins."""
 
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 from typing import Any
 
@@ -11,21 +12,32 @@ import pulumi_gcp as gcp
 
 from .plugin import GET_VERSION, is_started_by_engine
 
+# With Python's default of 5 ms, the program would hardly get a turn to talk to the engine.
+_TURN_SECONDS = 0.0002
 _importer = threading.Thread(target=lambda: getattr(gcp.compute, "Network", None), daemon=True)
+_will_need_plugin = threading.Event()
 
 
-def begin_import() -> None:
-    if is_started_by_engine() and _importer.ident is None:
-        # The SDK's lazy import takes no lock, so another thread would find the module half filled.
-        setattr(gcp.compute, "__getattr__", _once_imported)  # noqa: B010
-        _importer.start()
+def expect_plugin() -> None:
+    """A program with only a Network needs no plugin of ours, so none is started without this."""
+    _will_need_plugin.set()
 
 
-def await_import(parent: pulumi.Resource) -> None:
+def import_while_plugins_start(parent: pulumi.Resource) -> None:
     """Meanwhile what is declared so far goes to the engine, as it does during any invoke."""
-    if _importer.is_alive():
-        after = {"after": asyncio.to_thread(_importer.join)}
-        pulumi.runtime.invoke(GET_VERSION, after, pulumi.InvokeOptions(parent))
+    if not (_will_need_plugin.is_set() and is_started_by_engine()) or _importer.ident is not None:
+        return
+    usual, options = sys.getswitchinterval(), pulumi.InvokeOptions(parent)
+    sys.setswitchinterval(_TURN_SECONDS)
+    pulumi.runtime.invoke(GET_VERSION, {"after": parent.urn.apply(begin_import)}, options)
+    pulumi.runtime.invoke(GET_VERSION, {"after": asyncio.to_thread(_importer.join)}, options)
+    sys.setswitchinterval(usual)
+
+
+def begin_import(_: object = None) -> None:
+    # The SDK's lazy import takes no lock, so another thread would find the module half filled.
+    setattr(gcp.compute, "__getattr__", _once_imported)  # noqa: B010
+    _importer.start()
 
 
 def _once_imported(name: str) -> Any:

@@ -20,11 +20,11 @@ from tpustack.spec.tpu import TpuSpec
 
 from .applied import from_file
 from .arguments import checking, given_input, parse, refusing
-from .compute_sdk import begin_import
+from .compute_sdk import expect_plugin
 from .guard import guarded, recorded_machines
 from .inputs import EnvironmentArgs
 from .network import Network
-from .plugin import start_plugin
+from .plugin import require_plugin, start_plugin
 from .project import project_for
 from .proxy_vm import ProxyVm
 from .shared_keys import machine_names
@@ -59,7 +59,6 @@ class Environment(pulumi.ComponentResource):
     ) -> None:
         name = resource_name
         collect_less()
-        begin_import()
         if isinstance(args, Path | str):
             loaded, spec = _load(Path(args))
             base, opts = loaded.path.parent.absolute(), from_file(loaded, opts)
@@ -68,9 +67,10 @@ class Environment(pulumi.ComponentResource):
             place = {} if is_placed else {"project": project_for(name, None, opts)}
             spec, base = _checked(parse(EnvironmentSpec, name, args, place)), Path.cwd()
         super().__init__("tpustack:index:Environment", name, None, _within_grant(spec, opts))
-        start_plugin(self)  # meanwhile the state is read
         names = machine_names(name, [*spec.every_tpu, *spec.proxies], opts, recorded_machines())
         child = pulumi.ResourceOptions(parent=self)
+        require_plugin()
+        expect_plugin()
         self.network = Network(
             name,
             _with_tags(spec, names),
@@ -78,6 +78,7 @@ class Environment(pulumi.ComponentResource):
             project=given_input(spec, "project", name),
             zones=[*spec.zones, *filter(None, [spec.watcher.zone if spec.watcher else None])],
         )
+        start_plugin(self)
         self.storage = Storage(
             name,
             {"buckets": spec.buckets, "disks": spec.disks},

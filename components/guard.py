@@ -10,15 +10,19 @@ import asyncio
 import functools
 import inspect
 import json
+import os
 import shutil
 import subprocess
 import weakref
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import pulumi
 
+from tpustack.base.pulumi_files import folder_of
+from tpustack.engine.last_good import StateFile
 from tpustack.engine.losses import Declared, Review, review, review_user
 from tpustack.engine.state import SLICE, State
 from tpustack.spec.tpu import default_name
@@ -64,7 +68,8 @@ class Guard:
     def __init__(self) -> None:
         self.is_cut_short = False
         self._watched: dict[int, pulumi.ResourceTransformationArgs] = {}
-        self._state = ThreadPoolExecutor(1).submit(read_own_state, _stack_name())
+        stack = pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack()
+        self._state = ThreadPoolExecutor(1).submit(read_own_state, *stack)
         # Pulumi awaits an export once the program's body has run, and stores none that is None.
         pulumi.export("tpustack:guard", self)
 
@@ -110,14 +115,15 @@ class Guard:
             return State({})
 
 
-def _stack_name() -> str:
-    owner, stack = pulumi.get_organization(), pulumi.get_stack()
-    # "organization" is the word of a backend that has none.
-    return stack if owner == "organization" else f"{owner}/{pulumi.get_project()}/{stack}"
-
-
-def read_own_state(stack: str) -> State:
+def read_own_state(owner: str, project: str, stack: str) -> State:
     """A program inherits the engine's settings, and an export needs neither lock nor passphrase."""
+    backend = folder_of(os.environ.get("PULUMI_BACKEND_URL", ""), Path())
+    if backend and backend.is_absolute():
+        saved = StateFile(backend / ".pulumi", project, stack).read()
+        if saved is not None:
+            return saved
+    if owner != "organization":  # the word of a backend that has none
+        stack = f"{owner}/{project}/{stack}"
     program = shutil.which("pulumi") or "pulumi"
     done = subprocess.run(
         [program, "stack", "export", "--non-interactive", f"--stack={stack}"],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 import pulumi_gcp as gcp
@@ -25,7 +25,7 @@ from tpustack.tpu.model import project_of, subnet_reference
 
 from . import kept_data
 from .arguments import Refused, checking, given_input, parse
-from .compute_sdk import await_import
+from .compute_sdk import import_while_plugins_start
 from .firewall_rule import ALL_TRAFFIC, FirewallRule, declare_rule
 from .guard import guarded
 from .inputs import NetworkArgs
@@ -51,10 +51,6 @@ class Network(pulumi.ComponentResource):
     """The network's name in the cloud; for a Shared VPC, its whole id."""
     id: pulumi.Output[str]
     """`projects/PROJECT/global/networks/NAME`."""
-    vpc: gcp.compute.Network | None
-    """None for an existing one."""
-    subnetworks: dict[str, gcp.compute.Subnetwork]
-    """By region; none in an existing network."""
     host_project: pulumi.Output[str]
     """The project that holds the network: its `project`, unless it is a Shared VPC."""
     is_shared: bool
@@ -65,6 +61,11 @@ class Network(pulumi.ComponentResource):
     """The name of the subnet in each region."""
     subnet_ids: pulumi.Output[dict[str, str]]
     """The id of each of those."""
+    if TYPE_CHECKING:  # Pulumi evaluates annotations, which would import more of pulumi-gcp
+        vpc: gcp.compute.Network | None
+        """None for an existing one."""
+        subnetworks: dict[str, gcp.compute.Subnetwork]
+        """By region; none in an existing network."""
 
     @guarded
     def __init__(
@@ -149,7 +150,7 @@ class Network(pulumi.ComponentResource):
 
     def _create(self, spec: NetworkSpec, regions: list[str]) -> None:
         api = self.services.api("compute")  # first, so that pulumi-gcp's plugin starts meanwhile
-        await_import(self)
+        import_while_plugins_start(self)
         self.vpc = vpc = gcp.compute.Network(
             self._prefix,
             project=self.project,

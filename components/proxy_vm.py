@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 import pulumi_gcp as gcp
@@ -43,10 +43,11 @@ class ProxyVm(pulumi.ComponentResource, Workers):
     """Its static public address."""
     internal_ip: pulumi.Output[str]
     """Its address within the VPC."""
-    instance: gcp.compute.Instance
-    """Its VM."""
     tag: str
     """Its network tag, for firewall rules."""
+    if TYPE_CHECKING:  # Pulumi evaluates annotations, which would import more of pulumi-gcp
+        instance: gcp.compute.Instance
+        """Its VM."""
 
     @guarded
     def __init__(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 import pulumi_gcp as gcp
@@ -62,10 +62,11 @@ class Storage(pulumi.ComponentResource):
     """The name in the cloud, by key."""
     disks: dict[str, pulumi.Output[str]]
     """The name in the cloud, by key."""
-    bucket_resources: dict[str, gcp.storage.Bucket]
-    """By key."""
-    disk_resources: dict[str, gcp.compute.Disk]
-    """By key."""
+    if TYPE_CHECKING:  # Pulumi evaluates annotations, which would import more of pulumi-gcp
+        bucket_resources: dict[str, gcp.storage.Bucket]
+        """By key."""
+        disk_resources: dict[str, gcp.compute.Disk]
+        """By key."""
 
     @guarded
     def __init__(

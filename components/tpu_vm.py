@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 import pulumi_gcp as gcp
@@ -70,12 +70,13 @@ class TpuVm(pulumi.ComponentResource, Workers):
     """In the same order; empty unless `access.via` is `external`."""
     service_account: pulumi.Output[str]
     """The email address of the account that its workers act as."""
-    account: gcp.serviceaccount.Account | None
-    """That account, unless it is one of yours."""
     network: Network
     """The one that it was given, or its own."""
     tag: str
     """The network tag of its workers, for firewall rules."""
+    if TYPE_CHECKING:  # Pulumi evaluates annotations, which would import more of pulumi-gcp
+        account: gcp.serviceaccount.Account | None
+        """That account, unless it is one of yours."""
 
     @guarded
     def __init__(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import tpustack
@@ -55,7 +55,8 @@ def _callable(documented: Any, function: Any) -> Iterator[str]:
 def members(owner: type) -> Iterator[tuple[str, str, str]]:
     """Name, type and meaning. From the source, since Python keeps no attribute's docstring."""
     definition: Any = ast.parse(inspect.getsource(owner)).body[0]
-    for node, following in pairwise([*definition.body, None]):
+    blocks = [each.body if isinstance(each, ast.If) else [each] for each in definition.body]
+    for node, following in pairwise([*chain(*blocks), None]):
         if isinstance(node, ast.AnnAssign):
             meaning = following.value.value if isinstance(following, ast.Expr) else ""  # type: ignore[attr-defined]
             member = (ast.unparse(node.target), ast.unparse(node.annotation), meaning)

@@ -62,7 +62,7 @@ class ModelEngine(pulumi.runtime.Mocks):
         before = State(json.loads(json.dumps({"deployment": {"resources": self.state}})))
         exported = {}
 
-        def read_state(stack):
+        def read_state(*stack):
             if not self.is_readable:
                 raise OSError("503")
             return before

@@ -8,6 +8,7 @@ import stat
 import pytest
 
 from tpustack.base.folders import data_folder
+from tpustack.engine.last_good import StateFile
 
 pytestmark = pytest.mark.engine
 UP = ("up", "--yes", "--skip-preview")
@@ -128,3 +129,17 @@ def test_plain_pulumi_finds_the_installed_plugin_after_an_upgrade(project, home,
     )
     assert destroyed.returncode == 0, destroyed.stdout + destroyed.stderr
     assert recorded_types() == []
+
+
+def test_a_local_state_reads_as_pulumi_exports_it_or_is_left_to_pulumi(project):
+    project.report(*UP)
+    file = StateFile(data_folder() / "state/.pulumi", "small", "demo")
+    exported = json.loads(project.tpustack("pulumi", "--", "stack", "export", "-s", "demo").stdout)
+    assert file.read().resources == exported["deployment"]["resources"] != []
+
+    (compressed := file.path.with_suffix(".json.gz")).touch()
+    assert file.read() is None
+    compressed.unlink()
+    for other in ('{"version": 4, "checkpoint": {"latest": {}}}', '{"version": 3, "chec'):
+        file.path.write_text(other)
+        assert file.read() is None

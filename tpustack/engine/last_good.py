@@ -18,6 +18,7 @@ from tpustack.base.files import write_whole
 from tpustack.base.notices import Notify
 from tpustack.base.pulumi_files import folder_of
 from tpustack.engine.project import Project
+from tpustack.engine.state import State
 
 _SECONDS_BETWEEN_COPIES = 0.5
 
@@ -54,6 +55,13 @@ class StateFile:
     @property
     def is_damaged(self) -> bool:
         return _is_cut_short(self.path)
+
+    def read(self) -> State | None:
+        """Without starting Pulumi. None where only Pulumi can say what the state is."""
+        with suppress(OSError, ValueError):
+            if not any(self.path.with_suffix(f".json.{each}").exists() for each in ("gz", "zst")):
+                return State.of_checkpoint(json.loads(self.path.read_bytes()))
+        return None
 
     def newest_good_copy(self) -> Path | None:
         """Pulumi's own backup is the newer one after a run of plain Pulumi."""

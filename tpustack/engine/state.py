@@ -67,6 +67,12 @@ class State:
         resources = [{"type": kind, "outputs": each} for kind in by_type for each in by_type[kind]]
         return cls({"deployment": {"resources": resources}})
 
+    @classmethod
+    def of_checkpoint(cls, saved: Record) -> State | None:
+        """From the file of a local backend. None for a format that we have not seen."""
+        is_known = saved.get("version") == 3 and "latest" in saved.get("checkpoint", {})
+        return cls({"deployment": saved["checkpoint"]["latest"]}) if is_known else None
+
     @property
     def resources(self) -> list[Record]:
         return self._entries("resources")

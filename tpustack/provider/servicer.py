@@ -15,7 +15,6 @@ from pulumi.runtime.proto import provider_pb2 as pb
 from tpustack.base.errors import BadInput, Cancelled, TpustackError
 from tpustack.provider.package import Package
 from tpustack.provider.resource import Context, Level, Resource, require_readable
-from tpustack.provider.watched import WATCHED, Watched
 from tpustack.provider.wire import Properties, decode, encode
 
 
@@ -120,6 +119,8 @@ class Servicer:
         return Empty()
 
     def _resource(self, urn: str) -> Resource:
+        from tpustack.provider.watched import WATCHED, Watched  # the engine waits for our start
+
         # urn:pulumi:STACK::PROJECT::PARENT_TYPE$TYPE::NAME
         resource = self._package.resource(token := urn.split("::")[2].rpartition("$")[2])
         return Watched(resource, token) if token in WATCHED else resource

@@ -164,7 +164,7 @@ def test_the_plugin_loads_neither_pulumi_gcp_nor_the_model():
     code = "import sys, tpustack.sandbox.google.gcp_plugin.__main__; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "grpc" in loaded
-    assert not loaded & {"pulumi_gcp", "tpustack.sandbox.google.world"}
+    assert not loaded & {"pulumi_gcp", "tpustack.sandbox.google.world", "tpustack.provider.watched"}
 
 
 def sdk_arguments(source, class_name):
