@@ -1,6 +1,8 @@
 from ..venv.device_check import DeviceCheck
 
 PROGRAM = """
+import contextlib, socket, time
+
 import jax
 import numpy as np
 
@@ -10,8 +12,14 @@ if len(peers) > 1:
         jax.config.update("jax_cpu_collectives_implementation", "gloo")
     except AttributeError:  # an old release, which sums across hosts only on TPUs
         pass
-    # Not JAX's own port, which a user's job may be listening on.
-    jax.distributed.initialize(f"{peers[0]}:8499", len(peers), tpu["worker_index"])
+    port = 8499  # not JAX's own, which a user's job may be listening on
+    # JAX sleeps for a second or more whenever the first worker is not listening yet.
+    deadline = time.monotonic() + 30
+    while tpu["worker_index"] and time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((peers[0], port), 1):
+            break
+        time.sleep(0.02)
+    jax.distributed.initialize(f"{peers[0]}:{port}", len(peers), tpu["worker_index"])
 devices = jax.devices()
 report(version=jax.__version__, platform=devices[0].platform, devices=len(devices),
        local_devices=jax.local_device_count())

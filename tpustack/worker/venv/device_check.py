@@ -13,8 +13,12 @@ from .activation import SCRIPT
 
 _MARKER = "tpustack-check "
 _PRELUDE = f"""
-import json, os, sys
+import atexit, gc, json, os, sys
 
+# Nearly all of a check is imports, which make no garbage and need no pool of threads.
+gc.disable()
+atexit.register(gc.freeze)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 tpu = json.loads(sys.argv[1])
 cpu_variable, cpu_value = sys.argv[2].split("=")
 on_purpose = os.environ.get(cpu_variable, "").strip() == cpu_value
