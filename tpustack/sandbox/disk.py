@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import uuid
 from pathlib import Path
+from urllib.parse import quote
 
-from tpustack.sandbox.guest_services import guest_settings
 from tpustack.sandbox.machines import Machine
 from tpustack.sandbox.mirror import MIRROR_HOST, MIRROR_URL, apt_folder
-from tpustack.sandbox.network import MIRROR_ADDRESS
+from tpustack.sandbox.network import GOOGLE_PORT, MIRROR_ADDRESS
 from tpustack.sandbox.system import SYSTEM_PATH, call
 
 _STAND_INS = {"mount.gcsfuse": "usr/sbin", "runc": "usr/local/sbin", "fake-libtpu": "usr/local/bin"}
@@ -60,7 +60,7 @@ def _run_at_each_boot(disk: Path, script: str) -> None:
 
 def _identity(machine: Machine) -> dict[str, str]:
     environment = f'PATH="{SYSTEM_PATH}"\nJAX_PLATFORMS=cpu\nPJRT_DEVICE=CPU\n'
-    environment += guest_settings(machine)
+    environment += _google_settings(machine)
     if machine.jax_devices:
         environment += f"JAX_NUM_CPU_DEVICES={machine.jax_devices}\n"
         environment += f"CPU_NUM_DEVICES={machine.jax_devices}\n"
@@ -113,3 +113,15 @@ def _host_key(disk: Path, kind: str) -> str:
     path = disk / f"etc/ssh/ssh_host_{kind}_key"
     call("ssh-keygen", "-q", "-t", kind, "-N", "", "-C", "", "-f", path)
     return path.with_suffix(".pub").read_text().strip()
+
+
+def _google_settings(machine: Machine) -> str:
+    """Lines of /etc/environment. Guests share one NAT address, so the path says who is asking."""
+    place = f"{MIRROR_ADDRESS}:{GOOGLE_PORT}"
+    return (
+        f"GCE_METADATA_HOST={place}/machines/{quote(machine.id, safe='')}\n"
+        f"GCE_METADATA_IP={place}/machines/{quote(machine.id, safe='')}\n"
+        f"STORAGE_EMULATOR_HOST=http://{place}\n"
+        f"TPUSTACK_GOOGLE_ENDPOINT=http://{place}\n"
+        f"TPUSTACK_TPU_ENDPOINT=http://{place}\n"
+    )

@@ -6,9 +6,9 @@ import html
 import platform
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import TCPServer
+from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -42,10 +42,9 @@ def resolver_environment() -> dict[str, str]:
     }
 
 
-def start_mirror(address: str = MIRROR_ADDRESS, port: int = MIRROR_PORT) -> ThreadingHTTPServer:
-    server = _Server((address, port), _Handler)
+def start_mirror() -> None:
+    server = _Server((MIRROR_ADDRESS, MIRROR_PORT), _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    return server
 
 
 def _project_page(project: str) -> bytes:
@@ -58,11 +57,11 @@ def _project_page(project: str) -> bytes:
     return "\n".join(["<!DOCTYPE html>", *links]).encode() if links else b""
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 512
+class _Server(ThreadingTCPServer):
+    """Not an HTTPServer, which would look its own name up in DNS."""
 
-    def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's would look its own name up in DNS.
+    request_queue_size = 512
+    daemon_threads = True
 
 
 class _Handler(BaseHTTPRequestHandler):

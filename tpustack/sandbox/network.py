@@ -24,6 +24,8 @@ from tpustack.sandbox.machines import IngressRule, Machine
 from tpustack.sandbox.system import call
 
 MIRROR_ADDRESS = "100.127.0.1"
+GOOGLE_PORT = 3143
+"""At that address, where guests find their metadata server and Google's APIs."""
 IAP_ADDRESS = "35.235.240.1"
 CALLER_LINK = "caller"
 _FIRST_GATEWAY = IPv4Address("100.127.1.0")

@@ -48,7 +48,6 @@ class PlainHosts:
         disks: Sequence[AttachedDisk] = (),
     ) -> list[Host]:
         """Boot fresh hosts. Without systemd, only sshd runs. A `generation` gives them chips."""
-        hardware = {"generation": generation, "disks": [asdict(disk) for disk in disks]}
         numbers = list(itertools.islice(self._numbers, count))
         booted = self._world.ask(
             "boot_plain_hosts",
@@ -57,7 +56,8 @@ class PlainHosts:
             ssh_keys=f"{_USER}:{self._key_file.with_suffix('.pub').read_text()}",
             systemd=systemd,
             jax_devices=jax_devices,
-            **{name: value for name, value in hardware.items() if value},
+            generation=generation,
+            disks=list(map(asdict, disks)),
         )
         return [
             Host(

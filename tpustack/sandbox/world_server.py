@@ -21,11 +21,10 @@ from urllib.parse import urlsplit
 from tpustack.base.errors import TpustackError
 from tpustack.base.parallel import parallel_map
 from tpustack.sandbox.driver import GuestDriver
-from tpustack.sandbox.guest_services import start_guest_services
 from tpustack.sandbox.leftovers import claim_cgroup, remove_world
 from tpustack.sandbox.machines import AttachedDisk, IngressRule, Machine
 from tpustack.sandbox.mirror import start_mirror
-from tpustack.sandbox.network import Wiring
+from tpustack.sandbox.network import GOOGLE_PORT, MIRROR_ADDRESS, Wiring
 from tpustack.sandbox.system import Isolation, call
 from tpustack.ssh.splice import serve_each, splice
 
@@ -56,10 +55,11 @@ class WorldServices:
     def start_cloud(self) -> dict[str, Any]:
         """Returns the cloud's URL for the owner, and the settings for commands inside."""
         from tpustack.sandbox import google
+        from tpustack.sandbox.google.transports import serve_guests
 
         fake = google.FakeGoogle(self._driver)
         if self._driver:
-            start_guest_services(fake)
+            serve_guests(fake, (MIRROR_ADDRESS, GOOGLE_PORT))
         inner_url = url = self._cleanup.enter_context(google.serve(fake))
         if self._door:
             relay = partial(_relay, urlsplit(inner_url).port or 80)
@@ -80,8 +80,8 @@ class WorldServices:
         ssh_keys: str,
         systemd: bool,
         jax_devices: int,
-        generation: str | None = None,
-        disks: Sequence[Mapping[str, Any]] = (),
+        generation: str | None,
+        disks: Sequence[Mapping[str, Any]],
     ) -> list[dict[str, Any]]:
         """Guests that belong to no cloud."""
 

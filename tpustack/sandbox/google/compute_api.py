@@ -12,14 +12,12 @@ from functools import partial
 from . import disks, groups, hardware, networks, shared_vpc, tokens, tpu_vms, vm_life
 from .compute_kinds import COLLECTIONS, GROUPS, INSTANCES, SUBNETS, Collection
 from .errors import ApiError, Json, not_modelled
-from .networks import LINK
-from .routing import Api, Call, Route, page
+from .networks import COMPUTE, LINK
+from .routing import Call, Route, page
 from .world import World, new_id, timestamp
 
-COMPUTE = Api("compute.googleapis.com", "Compute Engine API")
 LISTING = ("filter", "maxResults", "pageToken", "returnPartialSuccess")
 Handler = Callable[[World, Call], Json]
-_QUERIES = {"delete": ["noGracefulShutdown"], "detachDisk": ["deviceName"]}
 _ONLY_WHEN_STOPPED = ("setMachineType", "setServiceAccount", "updateShieldedInstanceConfig")
 
 
@@ -116,12 +114,11 @@ def _list(collection: Collection, world: World, call: Call) -> Json:
 
 def _list_everywhere(collection: Collection, world: World, call: Call) -> Json:
     items = _under(f"projects/{call.parts['project']}/", collection, world, call)
-    found = [{"name": item["selfLink"], "item": item} for item in items]
-    reply = page(call, "items", found, world.page_size, "maxResults")
+    reply = page(call, "items", items, world.page_size, "maxResults", by="selfLink")
     scopes: Json = {}
-    for entry in reply.get("items", []):
-        scope = "/".join(networks.relative(entry["name"]).split("/")[2:-2])
-        scopes.setdefault(scope, {collection.plural: []})[collection.plural].append(entry["item"])
+    for item in reply.get("items", []):
+        scope = "/".join(networks.relative(item["selfLink"]).split("/")[2:-2])
+        scopes.setdefault(scope, {collection.plural: []})[collection.plural].append(item)
     return reply | {"kind": f"compute#{collection.kind}AggregatedList", "items": scopes}
 
 
@@ -142,12 +139,11 @@ def _patch(collection: Collection, world: World, call: Call) -> Json:
 
 def _act(collection: Collection, verb: str, world: World, call: Call) -> Json:
     old = find(collection, world, call)
+    path = networks.relative(old["selfLink"])
     if verb in _ONLY_WHEN_STOPPED and old["status"] != "TERMINATED":
-        message = (
-            f"The resource '{networks.relative(old['selfLink'])}' is not ready: stop it first."
-        )
+        message = f"The resource '{path}' is not ready: stop it first."
         raise ApiError("FAILED_PRECONDITION", message, reason="resourceNotReady")
-    path, operation = networks.relative(old["selfLink"]), done(world, verb, old)
+    operation = done(world, verb, old)
     changes = collection.actions[verb][1](
         old, call.body | dict(call.query) if verb == "detachDisk" else call.body
     )
@@ -232,18 +228,12 @@ def _once(route: Route) -> Route:
 def _routes(collection: Collection) -> list[Route]:
     key, shape = collection.plural, collection.shape
     every = f"/compute/v1/projects/{{project}}/{collection.scope}/{key}"
-    one = every + "/{name}"
+    one, delete = every + "/{name}", partial(_delete, collection)
     routes = [
         Route(COMPUTE, f"{key}.insert", f"POST {every}", partial(insert, collection), body=shape),
         Route(COMPUTE, f"{key}.get", f"GET {one}", partial(_get, collection)),
         Route(COMPUTE, f"{key}.list", f"GET {every}", partial(_list, collection), LISTING),
-        Route(
-            COMPUTE,
-            f"{key}.delete",
-            f"DELETE {one}",
-            partial(_delete, collection),
-            _QUERIES["delete"],
-        ),
+        Route(COMPUTE, f"{key}.delete", f"DELETE {one}", delete, ["noGracefulShutdown"]),
     ]
     if collection.patchable:
         patch = partial(_patch, collection)
@@ -252,10 +242,9 @@ def _routes(collection: Collection) -> list[Route]:
         line = f"{'PATCH' if verb.startswith('update') else 'POST'} {one}/{verb}"
         is_of_interface = verb.endswith(("AccessConfig", "NetworkInterface"))
         query = ["networkInterface", "accessConfig"] if is_of_interface else []
+        query += ["deviceName"] if verb == "detachDisk" else []
         act = partial(_act, collection, verb)
-        routes.append(
-            Route(COMPUTE, f"{key}.{verb}", line, act, query or _QUERIES.get(verb, ()), asked)
-        )
+        routes.append(Route(COMPUTE, f"{key}.{verb}", line, act, query, asked))
     if collection.scope != "global":
         line = f"GET /compute/v1/projects/{{project}}/aggregated/{key}"
         query = [*LISTING, "includeAllScopes"]

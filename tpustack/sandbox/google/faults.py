@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from tpustack.catalog import region_of
+
 from .errors import ApiError
 
 
@@ -19,7 +21,7 @@ class Fault:
     def worded(self, project: str, zone: str, type: str) -> ApiError:
         """Its error, with the blanks of a known refusal filled in."""
         assert self.error
-        blanks = {"project": project, "zone": zone, "region": zone.rpartition("-")[0], "type": type}
+        blanks = {"project": project, "zone": zone, "region": region_of(zone), "type": type}
         message = re.sub(
             r"\{(\w+)\}", lambda found: blanks.get(found[1], found[0]), self.error.message
         )

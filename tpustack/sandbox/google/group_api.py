@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from . import compute_api, group_rules, groups
-from .compute_api import COMPUTE, LISTING
+from .compute_api import LISTING
 from .compute_kinds import GROUPS
 from .errors import Json
-from .networks import invalid, relative
+from .networks import COMPUTE, invalid, relative
 from .routing import Call, Route, page
 from .shapes import IGNORED
 from .world import World

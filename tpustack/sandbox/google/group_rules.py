@@ -109,7 +109,7 @@ def _breaches(world: World, group: Json, old: Json) -> Json:
 
 def _in_region(world: World, group: Json, field: str, reference: str, kind: str) -> str:
     link = link_to(world, group, field, reference, kind)
-    region = group["zone"].rpartition("/")[2].rpartition("-")[0]
+    region = catalog.region_of(group["zone"].rpartition("/")[2])
     if "/regions/" in link and f"/regions/{region}/" not in link:
         raise invalid(field, reference, "It must be in the group's region.")
     return link

@@ -52,11 +52,8 @@ def render_instance(world: World, instance: Json) -> Json:
     added = [
         {"key": k, "value": v} for k, v in told.items() if k not in instances.metadata_of(instance)
     ]
-    return (
-        instance | {"metadata": instance["metadata"] | {"items": known + added}}
-        if added
-        else instance
-    )
+    metadata = instance["metadata"] | {"items": known + added}
+    return instance | {"metadata": metadata} if added else instance
 
 
 def delete(world: World, path: str, operation: Json) -> None:

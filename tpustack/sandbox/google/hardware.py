@@ -29,12 +29,8 @@ def zones() -> list[str]:
     )
 
 
-def region_of(zone: str) -> str:
-    return zone.rpartition("-")[0]
-
-
 def regions() -> list[str]:
-    return sorted({region_of(zone) for zone in zones()})
+    return sorted({catalog.region_of(zone) for zone in zones()})
 
 
 def is_zone(text: str) -> bool:

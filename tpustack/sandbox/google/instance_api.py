@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 from . import compute_api, hardware, instances, os_login, tpu_vms, vm_life
-from .compute_api import COMPUTE
 from .compute_kinds import INSTANCES
 from .errors import ApiError, Json
-from .networks import LINK, missing
+from .networks import COMPUTE, LINK, missing
 from .routing import Call, Route
 from .world import World
 

@@ -6,7 +6,9 @@ import base64
 import hashlib
 import re
 
-from . import addresses, disks, hardware, networks, os_login, policies, tpu_vms
+from tpustack.catalog import region_of
+
+from . import addresses, disks, networks, os_login, policies, tpu_vms
 from .errors import ApiError, Json, not_modelled
 from .labels import check_labels, check_metadata
 from .networks import LINK, invalid, relative
@@ -112,7 +114,7 @@ def _boot_disk(instance: Json, disk: Json) -> Json:
 
 def _interface(world: World, instance: Json, project: str) -> Json:
     asked = instance["networkInterfaces"][0]
-    region = hardware.region_of(instance["zone"].rpartition("/")[2])
+    region = region_of(instance["zone"].rpartition("/")[2])
     network = networks.path_of(asked.get("network") or "default", project, "global/networks")
     subnet_text = asked.get("subnetwork") or network.rpartition("/")[2]
     subnet = networks.path_of(subnet_text, project, f"regions/{region}/subnetworks")

@@ -61,18 +61,17 @@ def _list(world: World, call: Call) -> Json:
     """A page counts points, so one series can go on in the next page."""
     if any(name.startswith("aggregation.") for name in call.query):
         raise not_modelled("the aggregation of time series")
-    readings, has_points = _matching(world, call), call.query.get("view") != "HEADERS"
-    if not has_points:
-        readings = list({repr(reading.series): reading for reading in readings}.values())
+    if call.query.get("view") == "HEADERS":
+        raise not_modelled("time series without their points")
+    readings = _matching(world, call)
     numbered = [{"name": f"{index:09}", "reading": each} for index, each in enumerate(readings)]
     reply = page(call, "timeSeries", numbered, world.page_size)
     series: dict[str, dict[str, Any]] = {}
     for reading in (item["reading"] for item in reply.pop("timeSeries", [])):
         kind = "INT64" if isinstance(reading.value, int) else "DOUBLE"
         header = reading.series | {"metricKind": "GAUGE", "valueType": kind}
-        entry = series.setdefault(repr(reading.series), header)
-        if has_points:
-            entry.setdefault("points", []).append(_point(reading))
+        entry = series.setdefault(repr(reading.series), header | {"points": []})
+        entry["points"].append(_point(reading))
     return reply | ({"timeSeries": list(series.values())} if series else {})
 
 

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, ip_network
 
 from .errors import ApiError, Json, not_modelled
+from .routing import Api
 from .world import World
 
+COMPUTE = Api("compute.googleapis.com", "Compute Engine API")
 LINK = "https://www.googleapis.com/compute/v1/"
 RFC_1035 = re.compile(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _PROTOCOLS_WITH_PORTS = ("tcp", "udp", "sctp")

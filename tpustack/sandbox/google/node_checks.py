@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tpustack.catalog import region_of
+
 from . import disks, hardware, os_login, shared_vpc
 from .errors import ApiError, Json, invalid_argument, not_modelled
 from .labels import check_labels, check_metadata
@@ -79,7 +81,7 @@ def _network_config(world: World, project: Project, zone: str, request: Json) ->
     if len(configs) > 1:
         raise not_modelled("a node with several network interfaces")
     config: Json = configs[0] if configs else request.get("networkConfig", {})
-    region = hardware.region_of(zone)
+    region = region_of(zone)
     network_text = config.get("network") or "default"
     subnet_text = config.get("subnetwork") or "default"
     network = path_of(network_text, project.id, "global/networks")

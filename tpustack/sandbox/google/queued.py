@@ -13,22 +13,13 @@ from .world import Node, Operation, QueuedResource, World
 VERBS = ("accept", "grant", "provision", "suspend")
 WAITING = ("ACCEPTED", "WAITING_FOR_RESOURCES")
 _DELETABLE = (*WAITING, "SUSPENDED", "FAILED")
-_WITH_DATA = (
-    "CREATING",
-    "ACCEPTED",
-    "PROVISIONING",
-    "DELETING",
-    "ACTIVE",
-    "SUSPENDING",
-    "SUSPENDED",
-)
 
 
 def render(request: QueuedResource) -> Json:
     state: Json = {"state": request.state, "stateInitiator": request.initiator}
     if request.state == "FAILED" and request.error:
         state["failedData"] = {"error": request.error.as_operation_error()}
-    elif request.state in _WITH_DATA:
+    elif request.state in tpu_shapes.STATES_WITH_DATA:
         state[f"{request.state.lower()}Data"] = {}
     body = copy.deepcopy(request.body) | {"name": request.name, "state": state}
     rendered: Json = without_defaults(body, tpu_shapes.QUEUED_RESOURCE)
@@ -82,13 +73,9 @@ def advance(world: World) -> bool:
     """Says whether anything changed. Older requests are served first."""
     changed = False
     for request in list(world.queued.values()):
-        before = request.state
-        changed |= bool(_STEPS.get(before, _stay)(world, request)) or request.state != before
+        if step := _STEPS.get(before := request.state):
+            changed |= bool(step(world, request)) or request.state != before
     return changed
-
-
-def _stay(world: World, request: QueuedResource) -> None:
-    pass
 
 
 def _is_held(world: World, request: QueuedResource, verb: str) -> bool:

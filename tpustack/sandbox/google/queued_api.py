@@ -6,20 +6,13 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 
-from . import nodes, operations, queued, tpu_shapes
-from .errors import ApiError, Json, invalid_argument, not_found
+from . import operations, queued, tpu_shapes
+from .errors import Json, invalid_argument
 from .queued_checks import checked_request
 from .routing import PAGING, Call
 from .shapes import one_of
-from .tpu_api import ZONE, list_in_zones, location, tpu_route
-from .world import Operation, QueuedResource, World
-
-
-def _request(world: World, call: Call) -> QueuedResource:
-    name = f"{location(call)}/queuedResources/{call.parts['name']}"
-    if name not in world.queued:
-        raise not_found(name)
-    return world.queued[name]
+from .tpu_api import ZONE, list_in_zones, location, named, tpu_route
+from .world import Operation, World
 
 
 def _once(start: Callable[[World, Call], Operation], world: World, call: Call) -> Json:
@@ -45,27 +38,15 @@ def _create(world: World, call: Call) -> Operation:
 
 def _delete(world: World, call: Call) -> Operation:
     force = call.query.get("force", "").lower() == "true"
-    return queued.delete(world, _request(world, call), force)
+    return queued.delete(world, named(world.queued, "queuedResources", call), force)
 
 
 def _get(world: World, call: Call) -> Json:
-    return queued.render(_request(world, call))
+    return queued.render(named(world.queued, "queuedResources", call))
 
 
 def _list(world: World, call: Call) -> Json:
     return list_in_zones(world, call, "queuedResources", map(queued.render, world.queued.values()))
-
-
-def _reset(world: World, call: Call) -> Json:
-    request = _request(world, call)
-    if request.state != "ACTIVE":
-        message = f"ResetQueuedResource is not supported when state is {request.state}."
-        raise ApiError("FAILED_PRECONDITION", message)
-    for node in request.nodes:
-        nodes.reimage(node.workers)
-    operation = operations.begin(world, request.name, "update")
-    operations.finish(operation, operations.response("QueuedResource", queued.render(request)))
-    return operations.render(operation)
 
 
 _ALL = ZONE + "/queuedResources"
@@ -96,5 +77,4 @@ ROUTES = [
     _route(
         "queuedResources.delete", f"DELETE {_ONE}", partial(_once, _delete), ["force", "requestId"]
     ),
-    _route("queuedResources.reset", f"POST {_ONE}:reset", _reset),
 ]

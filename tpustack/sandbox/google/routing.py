@@ -96,7 +96,12 @@ PAGING = ("pageSize", "pageToken")
 
 
 def page(
-    call: Call, key: str, items: Sequence[Json], largest: int, size_key: str = "pageSize"
+    call: Call,
+    key: str,
+    items: Sequence[Json],
+    largest: int,
+    size_key: str = "pageSize",
+    by: str = "name",
 ) -> Json:
     """One page, by name, so that a deletion between two pages makes a reader skip nothing."""
     try:
@@ -106,9 +111,9 @@ def page(
         raise ApiError("INVALID_ARGUMENT", "Invalid page size or page token.") from None
     if size < 0:
         raise ApiError("INVALID_ARGUMENT", "The page size must not be negative.")
-    rest = sorted((item for item in items if item["name"] > after), key=lambda item: item["name"])
+    rest = sorted((item for item in items if item[by] > after), key=lambda item: item[by])
     shown = rest[: min(size or largest, largest)]
     reply: Json = {key: shown} if shown else {}
     if len(shown) < len(rest):
-        reply["nextPageToken"] = base64.urlsafe_b64encode(shown[-1]["name"].encode()).decode()
+        reply["nextPageToken"] = base64.urlsafe_b64encode(shown[-1][by].encode()).decode()
     return reply

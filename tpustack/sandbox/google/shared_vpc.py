@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from . import policies, tokens
 from .errors import ApiError, Json
-from .networks import LINK, invalid, of_kind, relative
-from .routing import Api, Call, Route, page
+from .networks import COMPUTE, LINK, invalid, of_kind, relative
+from .routing import Call, Route, page
 from .world import Project, World
 
-_COMPUTE = Api("compute.googleapis.com", "Compute Engine API")
 _NETWORK_USER = "roles/compute.networkUser"
 
 
@@ -54,27 +53,25 @@ def _list_usable(world: World, call: Call) -> Json:
     user = world.project(call.query.get("serviceProject", host.id))
     may_use = user is host or (user.host == host.id and _has_role(host, call.caller, _NETWORK_USER))
     found = [
-        {"name": each["selfLink"], "network": each["network"], "ipCidrRange": each["ipCidrRange"]}
+        {"subnetwork": each["selfLink"], **{key: each[key] for key in ("network", "ipCidrRange")}}
         for each in of_kind(world, "subnetwork")
         if may_use and each["selfLink"].startswith(f"{LINK}projects/{host.id}/")
     ]
-    reply = page(call, "items", found, world.page_size, "maxResults")
-    for each in reply.get("items", ()):
-        each["subnetwork"] = each.pop("name")
+    reply = page(call, "items", found, world.page_size, "maxResults", by="subnetwork")
     return reply | {"kind": "compute#usableSubnetworksAggregatedList"}
 
 
 _PROJECT = "GET /compute/v1/projects/{project}"
 ROUTES = [
     Route(
-        _COMPUTE,
+        COMPUTE,
         "projects.getXpnHost",
         f"{_PROJECT}/getXpnHost",
         _get_host,
         permission="compute.projects.get",
     ),
     Route(
-        _COMPUTE,
+        COMPUTE,
         "subnetworks.listUsable",
         f"{_PROJECT}/aggregated/subnetworks/listUsable",
         _list_usable,

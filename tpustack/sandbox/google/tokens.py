@@ -8,6 +8,8 @@ import secrets
 from datetime import timedelta
 from urllib.parse import parse_qsl
 
+from tpustack.base.times import format_time
+
 from . import policies, times
 from .client import TOKEN
 from .errors import ApiError, Json, OAuthError, unauthenticated
@@ -79,7 +81,7 @@ def _impersonate(world: World, call: Call) -> Json:
     if not call.body.get("scope"):
         raise ApiError("INVALID_ARGUMENT", "Scope required.")
     token = issue(world, email, times.read_duration(call.body.get("lifetime", "3600s")))
-    expiry = world.tokens[token].expiry.strftime("%Y-%m-%dT%H:%M:%SZ")
+    expiry = format_time(world.tokens[token].expiry.timestamp())
     return {"accessToken": token, "expireTime": expiry}
 
 

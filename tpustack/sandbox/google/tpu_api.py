@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from . import capacity, disks, hardware, nodes, operations, project_apis, times, tpu_shapes
 from .errors import ApiError, Json, invalid_argument, not_found
@@ -16,6 +16,8 @@ from .routing import PAGING, Api, Call, Route, page
 from .shapes import camel_case
 from .world import Node, Operation, Worker, World
 
+T = TypeVar("T")
+
 TPU = Api("tpu.googleapis.com", "Cloud TPU API")
 
 
@@ -23,18 +25,12 @@ def location(call: Call) -> str:
     return f"projects/{call.parts['project']}/locations/{hardware.check_zone(call.parts['zone'])}"
 
 
-def _node(world: World, call: Call) -> Node:
-    name = f"{location(call)}/nodes/{call.parts['name']}"
-    if name not in world.nodes:
+def named(known: Mapping[str, T], collection: str, call: Call) -> T:
+    """The one that the call's path names."""
+    name = f"{location(call)}/{collection}/{call.parts['name']}"
+    if name not in known:
         raise not_found(name)
-    return world.nodes[name]
-
-
-def _operation(world: World, call: Call) -> Operation:
-    name = f"{location(call)}/operations/{call.parts['name']}"
-    if name not in world.operations:
-        raise not_found(name)
-    return world.operations[name]
+    return known[name]
 
 
 def list_in_zones(world: World, call: Call, key: str, items: Iterable[Json]) -> Json:
@@ -60,12 +56,12 @@ def _create_node(world: World, call: Call) -> Json:
 
 
 def _get_node(world: World, call: Call) -> Json:
-    return nodes.render(_node(world, call))
+    return nodes.render(named(world.nodes, "nodes", call))
 
 
 def _get_node_in_alpha(world: World, call: Call) -> Json:
     """Of what v2alpha1 adds, only the end of a run."""
-    node = _node(world, call)
+    node = named(world.nodes, "nodes", call)
     end = {"terminationTimestamp": times.write(node.run_end)} if node.run_end else {}
     rendered: Json = nodes.render(node) | {"apiVersion": "V2_ALPHA1"}
     return rendered | {"schedulingConfig": rendered.get("schedulingConfig", {}) | end}
@@ -76,7 +72,7 @@ def _list_nodes(world: World, call: Call) -> Json:
 
 
 def _patch_node(world: World, call: Call) -> Json:
-    node = _node(world, call)
+    node = named(world.nodes, "nodes", call)
     body = copy.deepcopy(node.body)
     for path in map(camel_case, call.query.get("updateMask", "").split(",")):
         if path in ("description", "tags", "labels", "metadata", "dataDisks"):
@@ -94,11 +90,11 @@ def _patch_node(world: World, call: Call) -> Json:
 
 
 def _act(action: Callable[[World, Node], Operation], world: World, call: Call) -> Json:
-    return operations.render(action(world, _node(world, call)))
+    return operations.render(action(world, named(world.nodes, "nodes", call)))
 
 
 def _guest_attributes(world: World, call: Call) -> Json:
-    node, path = _node(world, call), call.body.get("queryPath", "")
+    node, path = named(world.nodes, "nodes", call), call.body.get("queryPath", "")
     workers = {str(index): worker for index, worker in enumerate(node.workers)}
     # gcloud asks for all workers with one empty id.
     wanted = list(filter(None, call.body.get("workerIds", []))) or list(workers)
@@ -130,7 +126,7 @@ def _published(world: World, node: Node, worker: Worker) -> list[Json]:
 
 
 def _get_operation(world: World, call: Call) -> Json:
-    return operations.render(_operation(world, call))
+    return operations.render(named(world.operations, "operations", call))
 
 
 def _list_operations(world: World, call: Call) -> Json:
@@ -139,27 +135,15 @@ def _list_operations(world: World, call: Call) -> Json:
 
 
 def _cancel_operation(world: World, call: Call) -> Json:
-    nodes.cancel(_operation(world, call))
+    nodes.cancel(named(world.operations, "operations", call))
     return {}
-
-
-def _delete_operation(world: World, call: Call) -> Json:
-    del world.operations[_operation(world, call).name]
-    return {}
-
-
-def _describe_zone(project: str, zone: str) -> Json:
-    return {"name": f"projects/{project}/locations/{zone}", "locationId": zone}
-
-
-def _get_location(world: World, call: Call) -> Json:
-    return _describe_zone(call.parts["project"], hardware.check_zone(call.parts["zone"]))
 
 
 def _list_locations(world: World, call: Call) -> Json:
     zones = {*hardware.zones(), *(node.zone for node in world.nodes.values())}
     zones.update(request.zone for request in world.queued.values())
-    found = [_describe_zone(call.parts["project"], zone) for zone in zones]
+    parent = f"projects/{call.parts['project']}/locations"
+    found = [{"name": f"{parent}/{zone}", "locationId": zone} for zone in zones]
     return page(call, "locations", found, world.page_size)
 
 
@@ -216,11 +200,7 @@ def _fixed_collection(
         return page(call, key, items(world, call), world.page_size)
 
     def get(world: World, call: Call) -> Json:
-        name = f"{location(call)}/{key}/{call.parts['name']}"
-        for item in items(world, call):
-            if item["name"] == name:
-                return item
-        raise not_found(name)
+        return named({item["name"]: item for item in items(world, call)}, key, call)
 
     return [
         tpu_route(f"{key}.list", f"GET {ZONE}/{key}", list_all, PAGING, reply={key: [shape]}),
@@ -255,8 +235,6 @@ ROUTES = [
         reply={"operations": [tpu_shapes.OPERATION]},
     ),
     tpu_route("operations.cancel", f"POST {_OPERATION}:cancel", _cancel_operation),
-    tpu_route("operations.delete", f"DELETE {_OPERATION}", _delete_operation),
-    tpu_route("locations.get", f"GET {ZONE}", _get_location),
     tpu_route("locations.list", f"GET {_ZONES}", _list_locations, PAGING),
     tpu_route(
         "locations.generateServiceIdentity",

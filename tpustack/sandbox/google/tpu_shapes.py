@@ -87,6 +87,7 @@ _REQUEST_STATES = (
     "SUSPENDED",
     "WAITING_FOR_RESOURCES",
 )
+STATES_WITH_DATA = _REQUEST_STATES[1:-1]
 _NODE_SPEC = {
     "parent": str,
     "nodeId": str,
@@ -111,7 +112,7 @@ QUEUED_RESOURCE = QUEUED_RESOURCE_REQUEST | {
     "state": {
         "state": one_of(*_REQUEST_STATES),
         "stateInitiator": Enum(USER=1, SERVICE=2),
-        **{f"{state.lower()}Data": {} for state in _REQUEST_STATES[1:-1]},
+        **{f"{state.lower()}Data": {} for state in STATES_WITH_DATA},
     }
 }
 # An operation's response is a node or a queued resource, whose states differ in shape.

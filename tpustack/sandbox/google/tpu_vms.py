@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from tpustack import catalog
+from tpustack.catalog import region_of
 
-from . import hardware
 from .errors import ApiError, Json
 from .faults import take
 from .networks import invalid, of_kind
@@ -99,7 +99,7 @@ def shortage(world: World, wanted: Sequence[Json]) -> ApiError | None:
     ]
     limit, size = world.faults.quotas.get(zone), world.faults.reservations.get((zone, name or ""))
     if limit is not None and sum(map(chips_of, [*wanted, *beside])) > limit:
-        region = hardware.region_of(zone)
+        region = region_of(zone)
         message = f"Quota 'TPUS_PER_TPU_FAMILY' exceeded.  Limit: {limit}.0 in region {region}."
         return ApiError("PERMISSION_DENIED", message, reason="QUOTA_EXCEEDED")
     drawing = [*wanted, *(vm for vm in beside if _reservation(vm) == name)]

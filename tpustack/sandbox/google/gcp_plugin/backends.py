@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +14,11 @@ from tpustack.base.errors import TpustackError
 from tpustack.provider.wire import Properties
 
 from .. import client
+from .fields import AUTO_NAME, KEY, Field, ResourceType
 
 # Guards every read-modify-write of something that several resources share.
-SHARED = threading.Lock()
+_SHARED = threading.Lock()
+POLL_SECONDS = 0.05
 _NOT_IN_BODY = ("project", "region", "zone", "router", "deletionPolicy")
 _API_NAMES = {
     "allows": "allowed",
@@ -74,27 +78,48 @@ class Compute:
     id_outputs: Mapping[str, Callable[[str], object]] = field(default_factory=dict)
     """The outputs that carry Google's numeric id, each with its type."""
 
-    def _path(self, values: Properties) -> str:
-        return f"/compute/v1/projects/{{project}}/{self.collection}".format(**values)
+    @property
+    def id(self) -> str:
+        return f"projects/{{project}}/{self.collection}/{{name}}"
 
-    def create(self, values: Properties) -> None:
+    def path(self, values: Properties) -> str:
+        return "/compute/v1/" + self.id.format(**values)
+
+    def to_body(self, values: Properties) -> Properties:
         body = _compute_body(values)
         if "network" in body:
             body["network"] = _expand(body["network"], "global/networks")
-        call("POST", self._path(values), body)
+        return body
 
-    def read(self, values: Properties) -> Properties | None:
-        body = find(f"{self._path(values)}/{values['name']}")
-        if body is None:
-            return None
+    def to_state(self, body: Properties, values: Properties) -> Properties:
         ids = {name: convert(body["id"]) for name, convert in self.id_outputs.items()}
         return _compute_state(body, values) | ids
 
+    def create(self, values: Properties) -> None:
+        call("POST", self.path(values).rpartition("/")[0], self.to_body(values))
+
+    def read(self, values: Properties) -> Properties | None:
+        body = find(self.path(values))
+        return body and self.to_state(body, values)
+
     def update(self, values: Properties, changes: Properties) -> None:
-        call("PATCH", f"{self._path(values)}/{values['name']}", _compute_body(changes))
+        call("PATCH", self.path(values), self.to_body(changes))
 
     def delete(self, values: Properties) -> None:
-        call("DELETE", f"{self._path(values)}/{values['name']}")
+        operation = call("DELETE", self.path(values))
+        path = "/compute/" + operation["selfLink"].partition("/compute/")[2]
+        while operation["status"] != "DONE":
+            time.sleep(POLL_SECONDS)
+            operation = call("GET", path)
+
+
+def compute_type(
+    calls: Compute, inputs: Mapping[str, Field], outputs: tuple[str, ...] = (), **more: Any
+) -> ResourceType:
+    """The parts of its id are inputs too, and Pulumi makes up a name for one that has none."""
+    keys = dict.fromkeys(re.findall(r"\{(\w+)\}", calls.id), KEY)
+    outputs = ("selfLink", *outputs)
+    return ResourceType(calls.id, calls, {**keys, **inputs}, outputs, AUTO_NAME, **more)
 
 
 class Nat:
@@ -111,7 +136,7 @@ class Nat:
         return body
 
     def _edit(self, values: Properties, drop: str | None, add: list[Properties]) -> None:
-        with SHARED:
+        with _SHARED:
             nats = call("GET", self._router(values)).get("nats", [])
             kept = [nat for nat in nats if nat["name"] != drop]
             call("PATCH", self._router(values), {"nats": kept + add})
@@ -209,11 +234,14 @@ class ProjectMember(Immutable):
         bindings = policy.get("bindings", [])
         return policy["etag"], {binding["role"]: binding["members"] for binding in bindings}
 
+    def _others(self, members: list[str], values: Properties) -> set[str]:
+        return set(members) - {values["member"]}
+
     def _edit(self, values: Properties, add: list[str]) -> None:
-        with SHARED:
+        with _SHARED:
             while True:
                 etag, roles = self._policy(values)
-                others = set(roles.get(values["role"], ())) - {values["member"]}
+                others = self._others(roles.get(values["role"], []), values)
                 roles[values["role"]] = sorted([*others, *add])
                 bindings = [{"role": role, "members": members} for role, members in roles.items()]
                 try:

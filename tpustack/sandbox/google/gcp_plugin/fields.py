@@ -35,6 +35,8 @@ class Field:
 
 
 KEY = Field(required=True, replaces=True)
+PARENT = Field(required=True, replaces=True, refers=True)
+AUTO_NAME = ("name", 63)
 LABELS = Field(dict, shared=True)
 POLICY = Field(default="DELETE", local=True)
 

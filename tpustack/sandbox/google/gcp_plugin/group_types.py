@@ -6,19 +6,15 @@ import time
 
 from tpustack.provider.wire import Properties
 
-from .backends import call, find, pick
-from .fields import KEY, POLICY, Field, ResourceType
-from .vm_types import SHIELDS, interface_body
-
-_TEMPLATES = "/compute/v1/projects/{project}/global/instanceTemplates"
-_GROUPS = "/compute/v1/projects/{project}/zones/{zone}/instanceGroupManagers"
-_SCRIPT = "startup-script"
+from .backends import POLL_SECONDS, Compute, compute_type, pick
+from .fields import POLICY, Field
+from .vm_types import INTERFACE, SHIELDS, vm_body
 
 
 def _properties(values: Properties) -> Properties:
-    metadata = values.get("metadata", {})
     if "metadataStartupScript" in values:
-        metadata = metadata | {_SCRIPT: values["metadataStartupScript"]}
+        script = {"startup-script": values["metadataStartupScript"]}
+        values = values | {"metadata": values.get("metadata", {}) | script}
     disks = [
         {"boot": True, "autoDelete": disk.get("autoDelete", True)}
         | {"initializeParams": pick(disk, "sourceImage", "diskType") | _size(disk)}
@@ -29,55 +25,34 @@ def _properties(values: Properties) -> Properties:
         "network": f"{project}/global/networks",
         "subnetwork": f"{project}/regions/{region}/subnetworks",
     }
-    interfaces = [interface_body(each, region) for each in values["networkInterfaces"]]
-    for interface in interfaces:
+    vm = vm_body(values, region)
+    for interface in vm["networkInterfaces"]:
         bare = (key for key in homes if "/" not in interface.get(key, "/"))
         interface |= {key: f"{homes[key]}/{interface[key]}" for key in bare}
-    return pick(values, "machineType", "labels", "shieldedInstanceConfig") | {
-        "disks": disks,
-        "networkInterfaces": interfaces,
-        "metadata": {"items": [{"key": key, "value": text} for key, text in metadata.items()]},
-        "tags": {"items": values.get("tags", [])},
-        "serviceAccounts": [values["serviceAccount"]] if "serviceAccount" in values else [],
-    }
+    return vm | pick(values, "machineType", "shieldedInstanceConfig") | {"disks": disks}
 
 
 def _size(disk: Properties) -> Properties:
     return {"diskSizeGb": str(disk["diskSizeGb"])} if "diskSizeGb" in disk else {}
 
 
-class _Template:
+class _Template(Compute):
     """It never changes, so what it was made from is still true."""
 
-    def create(self, values: Properties) -> None:
-        body = pick(values, "name", "description") | {"properties": _properties(values)}
-        call("POST", _TEMPLATES.format(**values), body)
+    def to_body(self, values: Properties) -> Properties:
+        return pick(values, "name", "description") | {"properties": _properties(values)}
 
-    def read(self, values: Properties) -> Properties | None:
-        body = find(f"{_TEMPLATES}/{{name}}".format(**values))
-        if body is None:
-            return None
-        pairs = zip(
-            values["networkInterfaces"], body["properties"]["networkInterfaces"], strict=True
-        )
-        return (
-            values
-            | body
-            | {
-                "networkInterfaces": [given | pick(made, "subnetwork") for given, made in pairs],
-                "selfLinkUnique": f"{body['selfLink']}?uniqueId={body['id']}",
-            }
-        )
-
-    def update(self, values: Properties, changes: Properties) -> None:
-        raise AssertionError(f"A change of {', '.join(changes)} replaces a template.")
-
-    def delete(self, values: Properties) -> None:
-        call("DELETE", f"{_TEMPLATES}/{{name}}".format(**values))
+    def to_state(self, body: Properties, values: Properties) -> Properties:
+        given, made = values["networkInterfaces"], body["properties"]["networkInterfaces"]
+        interfaces = [
+            one | pick(other, "subnetwork") for one, other in zip(given, made, strict=True)
+        ]
+        unique = f"{body['selfLink']}?uniqueId={body['id']}"
+        return values | body | {"networkInterfaces": interfaces, "selfLinkUnique": unique}
 
 
-class _Group:
-    def _body(self, values: Properties) -> Properties:
+class _Group(Compute):
+    def to_body(self, values: Properties) -> Properties:
         body = pick(values, "name", "description", "baseInstanceName", "targetSize", "versions")
         policy = values.get("updatePolicy") or {}
         limits = {
@@ -87,28 +62,21 @@ class _Group:
         return body | ({"updatePolicy": given} if given else {})
 
     def create(self, values: Properties) -> None:
-        call("POST", _GROUPS.format(**values), self._body(values))
+        super().create(values)
         self._settle(values)
 
-    def read(self, values: Properties) -> Properties | None:
-        body = find(f"{_GROUPS}/{{name}}".format(**values))
-        return body and body | pick(values, "project", "zone", "updatePolicy", "versions")
+    def to_state(self, body: Properties, values: Properties) -> Properties:
+        return body | pick(values, "project", "zone", "updatePolicy", "versions")
 
     def update(self, values: Properties, changes: Properties) -> None:
-        call("PATCH", f"{_GROUPS}/{{name}}".format(**values), self._body(changes))
+        super().update(values, changes)
         self._settle(values)
-
-    def delete(self, values: Properties) -> None:
-        operation = call("DELETE", f"{_GROUPS}/{{name}}".format(**values))
-        path = "/compute/" + operation["selfLink"].partition("/compute/")[2]
-        while call("GET", path)["status"] != "DONE":
-            time.sleep(0.05)
 
     def _settle(self, values: Properties) -> None:
         while values.get("waitForInstances") and (group := self.read(values)):
             if group["status"]["isStable"]:
                 return
-            time.sleep(0.05)
+            time.sleep(POLL_SECONDS)
 
 
 def _fixed(shape: object = str, required: bool = False) -> Field:
@@ -117,23 +85,17 @@ def _fixed(shape: object = str, required: bool = False) -> Field:
 
 _LIMITS = ("maxSurge", "maxUnavailable")
 _DISK = {"sourceImage": str, "diskSizeGb": int, "diskType": str, "boot": bool, "autoDelete": bool}
-_INTERFACE = dict.fromkeys(("network", "subnetwork", "subnetworkProject", "networkIp"), str)
 _UPDATES = dict.fromkeys(("type", "minimalAction", "replacementMethod"), str)
 
 TYPES = {
-    "gcp:compute/instanceTemplate:InstanceTemplate": ResourceType(
-        "projects/{project}/global/instanceTemplates/{name}",
-        _Template(),
+    "gcp:compute/instanceTemplate:InstanceTemplate": compute_type(
+        _Template("global/instanceTemplates"),
         {
-            "project": KEY,
-            "name": KEY,
             "region": Field(replaces=True, computed=True),
             "description": _fixed(),
             "machineType": _fixed(required=True),
             "disks": _fixed([_DISK], required=True),
-            "networkInterfaces": Field(
-                [_INTERFACE | {"accessConfigs": [{"natIp": str}]}], replaces=True, filled=True
-            ),
+            "networkInterfaces": Field([INTERFACE], replaces=True, filled=True),
             "labels": _fixed(dict),
             "metadata": _fixed(dict),
             "metadataStartupScript": _fixed(),
@@ -141,16 +103,11 @@ TYPES = {
             "serviceAccount": _fixed({"email": str, "scopes": [str]}),
             "shieldedInstanceConfig": _fixed(dict.fromkeys(SHIELDS, bool)),
         },
-        outputs=("creationTimestamp", "selfLink", "selfLinkUnique"),
-        auto_name=("name", 63),
+        outputs=("creationTimestamp", "selfLinkUnique"),
     ),
-    "gcp:compute/instanceGroupManager:InstanceGroupManager": ResourceType(
-        "projects/{project}/zones/{zone}/instanceGroupManagers/{name}",
-        _Group(),
+    "gcp:compute/instanceGroupManager:InstanceGroupManager": compute_type(
+        _Group("zones/{zone}/instanceGroupManagers"),
         {
-            "project": KEY,
-            "zone": KEY,
-            "name": KEY,
             "description": Field(),
             "baseInstanceName": _fixed(required=True),
             "versions": Field([{"instanceTemplate": str, "name": str}], required=True),
@@ -161,7 +118,6 @@ TYPES = {
             "waitForInstances": Field(bool, local=True),
             "deletionPolicy": POLICY,
         },
-        outputs=("creationTimestamp", "instanceGroup", "selfLink"),
-        auto_name=("name", 63),
+        outputs=("creationTimestamp", "instanceGroup"),
     ),
 }

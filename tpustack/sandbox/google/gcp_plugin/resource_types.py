@@ -5,7 +5,8 @@ from __future__ import annotations
 from ipaddress import IPv4Network
 
 from . import backends, group_types, login_types, storage_types, vm_types
-from .fields import KEY, POLICY, Field, ResourceType
+from .backends import Compute, compute_type
+from .fields import AUTO_NAME, KEY, PARENT, POLICY, Field, ResourceType
 
 
 def _leaves_the_old_range(old: str, new: str) -> bool:
@@ -14,11 +15,6 @@ def _leaves_the_old_range(old: str, new: str) -> bool:
     except ValueError:
         return True
 
-
-_PARENT = Field(required=True, replaces=True, refers=True)
-_GLOBAL = {"project": KEY, "name": KEY, "deletionPolicy": POLICY}
-_REGIONAL = _GLOBAL | {"region": KEY}
-_NAME = ("name", 63)
 
 TYPES = {
     **group_types.TYPES,
@@ -62,39 +58,34 @@ TYPES = {
         outputs=("email", "member", "name", "uniqueId"),
         auto_name=("accountId", 30),
     ),
-    "gcp:compute/network:Network": ResourceType(
-        "projects/{project}/global/networks/{name}",
-        backends.Compute("global/networks", {"networkId": str, "numericId": str}),
-        _GLOBAL
-        | {
+    "gcp:compute/network:Network": compute_type(
+        Compute("global/networks", {"networkId": str, "numericId": str}),
+        {
+            "deletionPolicy": POLICY,
             "autoCreateSubnetworks": Field(bool, replaces=True, default=True),
             "description": Field(replaces=True),
             "mtu": Field(int, computed=True),
             "routingMode": Field(computed=True),
         },
-        outputs=("networkId", "numericId", "selfLink"),
-        auto_name=_NAME,
+        outputs=("networkId", "numericId"),
     ),
-    "gcp:compute/subnetwork:Subnetwork": ResourceType(
-        "projects/{project}/regions/{region}/subnetworks/{name}",
-        backends.Compute("regions/{region}/subnetworks", {"subnetworkId": int}),
-        _REGIONAL
-        | {
-            "network": _PARENT,
+    "gcp:compute/subnetwork:Subnetwork": compute_type(
+        Compute("regions/{region}/subnetworks", {"subnetworkId": int}),
+        {
+            "deletionPolicy": POLICY,
+            "network": PARENT,
             "description": Field(replaces=True),
             "ipCidrRange": Field(replaces=_leaves_the_old_range, computed=True),
             "privateIpGoogleAccess": Field(bool, computed=True),
             "purpose": Field(computed=True),
             "stackType": Field(computed=True),
         },
-        outputs=("creationTimestamp", "gatewayAddress", "selfLink", "subnetworkId"),
-        auto_name=_NAME,
+        outputs=("creationTimestamp", "gatewayAddress", "subnetworkId"),
     ),
-    "gcp:compute/firewall:Firewall": ResourceType(
-        "projects/{project}/global/firewalls/{name}",
-        backends.Compute("global/firewalls"),
-        _GLOBAL
-        | {
+    "gcp:compute/firewall:Firewall": compute_type(
+        Compute("global/firewalls"),
+        {
+            "deletionPolicy": POLICY,
             # The provider asks for a change in place, which Google does not allow.
             "network": Field(required=True, refers=True),
             "allows": Field([{"protocol": str, "ports": [str]}]),
@@ -107,22 +98,20 @@ TYPES = {
             "targetTags": Field([str]),
         },
         one_of=("sourceRanges", "sourceTags"),
-        outputs=("creationTimestamp", "selfLink"),
-        auto_name=_NAME,
+        outputs=("creationTimestamp",),
     ),
-    "gcp:compute/router:Router": ResourceType(
-        "projects/{project}/regions/{region}/routers/{name}",
-        backends.Compute("regions/{region}/routers"),
-        _REGIONAL | {"network": _PARENT, "description": Field()},
-        outputs=("creationTimestamp", "selfLink"),
-        auto_name=_NAME,
+    "gcp:compute/router:Router": compute_type(
+        Compute("regions/{region}/routers"),
+        {"network": PARENT, "description": Field(), "deletionPolicy": POLICY},
+        outputs=("creationTimestamp",),
     ),
     "gcp:compute/routerNat:RouterNat": ResourceType(
         "{project}/{region}/{router}/{name}",
         backends.Nat(),
-        _REGIONAL
-        | {
-            "router": _PARENT,
+        {
+            **dict.fromkeys(("project", "region", "name"), KEY),
+            "deletionPolicy": POLICY,
+            "router": PARENT,
             "sourceSubnetworkIpRangesToNat": Field(required=True),
             "natIpAllocateOption": Field(),
             "subnetworks": Field([{"name": str, "sourceIpRangesToNats": [str]}], refers=True),
@@ -132,6 +121,6 @@ TYPES = {
             "maxPortsPerVm": Field(int),
             "logConfig": Field({"enable": bool, "filter": str}),
         },
-        auto_name=_NAME,
+        auto_name=AUTO_NAME,
     ),
 }

@@ -7,9 +7,8 @@ from urllib.parse import quote
 from tpustack.base.errors import TpustackError
 from tpustack.provider.wire import Properties
 
-from . import backends
-from .backends import call, find, pick
-from .fields import KEY, LABELS, POLICY, Field, ResourceType
+from .backends import Compute, ProjectMember, call, compute_type, find, pick
+from .fields import AUTO_NAME, KEY, LABELS, PARENT, POLICY, Field, ResourceType
 
 _BUCKETS = "/storage/v1/b"
 # A disk's numbers, which the API writes as strings under these names.
@@ -58,7 +57,7 @@ class _Bucket:
         call("DELETE", path)
 
 
-class _BucketMember(backends.ProjectMember):
+class _BucketMember(ProjectMember):
     def _path(self, values: Properties) -> str:
         return f"{_BUCKETS}/{values['bucket'].removeprefix('b/')}/iam"
 
@@ -76,12 +75,8 @@ class _BucketMember(backends.ProjectMember):
 class _BucketBinding(_BucketMember):
     """All the members of one role."""
 
-    def _edit(self, values: Properties, add: list[str]) -> None:
-        with backends.SHARED:
-            etag, roles = self._policy(values)
-            roles[values["role"]] = add
-            bindings = [{"role": role, "members": members} for role, members in roles.items()]
-            self._set_policy(values, {"etag": etag, "bindings": bindings})
+    def _others(self, members: list[str], values: Properties) -> set[str]:
+        return set()
 
     def create(self, values: Properties) -> None:
         self._edit(values, values["members"])
@@ -96,23 +91,15 @@ class _BucketBinding(_BucketMember):
         return values | {"bucket": bucket, "etag": etag, "members": members} if members else None
 
 
-class _Disk(backends.Compute):
-    def _in_api_terms(self, values: Properties) -> Properties:
-        body = {name: value for name, value in values.items() if name not in _INT64}
-        return body | {_INT64[name]: str(values[name]) for name in _INT64 if name in values}
+class _Disk(Compute):
+    def to_body(self, values: Properties) -> Properties:
+        body = super().to_body(values)
+        numbers = {field: str(body.pop(name)) for name, field in _INT64.items() if name in body}
+        return body | numbers
 
-    def create(self, values: Properties) -> None:
-        super().create(self._in_api_terms(values))
-
-    def read(self, values: Properties) -> Properties | None:
-        state = super().read(values)
-        if state is None:
-            return None
-        numbers = {name: int(state[field]) for name, field in _INT64.items() if field in state}
-        return state | numbers | {"type": state["type"].rpartition("/")[2]}
-
-    def update(self, values: Properties, changes: Properties) -> None:
-        super().update(values, self._in_api_terms(changes))
+    def to_state(self, body: Properties, values: Properties) -> Properties:
+        numbers = {name: int(body[field]) for name, field in _INT64.items() if field in body}
+        return super().to_state(body, values) | numbers | {"type": body["type"].rpartition("/")[2]}
 
 
 TYPES = {
@@ -132,32 +119,28 @@ TYPES = {
             "deletionPolicy": POLICY,
         },
         outputs=("projectNumber", "selfLink", "timeCreated", "url"),
-        auto_name=("name", 63),
+        auto_name=AUTO_NAME,
         importable=True,
     ),
     "gcp:storage/bucketIAMMember:BucketIAMMember": ResourceType(
         "{bucket}/{role}/{member}",
         _BucketMember(),
-        {"bucket": Field(required=True, replaces=True, refers=True), "role": KEY, "member": KEY},
+        {"bucket": PARENT, "role": KEY, "member": KEY},
         outputs=("etag",),
     ),
     "gcp:storage/bucketIAMBinding:BucketIAMBinding": ResourceType(
         "{bucket}/{role}",
         _BucketBinding(),
         {
-            "bucket": Field(required=True, replaces=True, refers=True),
+            "bucket": PARENT,
             "role": KEY,
             "members": Field([str], required=True),
         },
         outputs=("etag",),
     ),
-    "gcp:compute/disk:Disk": ResourceType(
-        "projects/{project}/zones/{zone}/disks/{name}",
+    "gcp:compute/disk:Disk": compute_type(
         _Disk("zones/{zone}/disks", {"diskId": str}),
         {
-            "project": KEY,
-            "zone": KEY,
-            "name": KEY,
             "type": Field(replaces=True, default="pd-standard", refers=True),
             "size": Field(int, replaces=lambda old, new: bool(new < old), computed=True),
             "accessMode": Field(computed=True),
@@ -166,8 +149,7 @@ TYPES = {
             "labels": LABELS,
             "deletionPolicy": POLICY,
         },
-        outputs=("creationTimestamp", "diskId", "selfLink", "users"),
-        auto_name=("name", 63),
+        outputs=("creationTimestamp", "diskId", "users"),
         importable=True,
     ),
 }

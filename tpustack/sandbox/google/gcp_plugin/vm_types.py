@@ -5,17 +5,25 @@ from __future__ import annotations
 from tpustack.base.errors import TpustackError
 from tpustack.provider.wire import Properties
 
-from . import backends
-from .backends import call, find, pick
-from .fields import KEY, LABELS, POLICY, Field, ResourceType, fits
+from .backends import Compute, call, compute_type, pick
+from .fields import LABELS, POLICY, Field, fits
 
-_ALL = "/compute/v1/projects/{project}/zones/{zone}/instances"
-_ONE = _ALL + "/{name}"
 _NEED_A_STOP = ("machineType", "serviceAccount", "shieldedInstanceConfig")
 SHIELDS = {"enableSecureBoot": False, "enableVtpm": True, "enableIntegrityMonitoring": True}
 
 
-def interface_body(given: Properties, region: str) -> Properties:
+def vm_body(values: Properties, region: str) -> Properties:
+    """What an instance and a template write alike."""
+    metadata, interfaces = values.get("metadata", {}), values["networkInterfaces"]
+    return pick(values, "labels") | {
+        "networkInterfaces": [_interface_body(each, region) for each in interfaces],
+        "metadata": {"items": [{"key": key, "value": text} for key, text in metadata.items()]},
+        "tags": {"items": values.get("tags", [])},
+        "serviceAccounts": [values["serviceAccount"]] if values.get("serviceAccount") else [],
+    }
+
+
+def _interface_body(given: Properties, region: str) -> Properties:
     interface = pick(given, "network", "subnetwork")
     if "subnetworkProject" in given and "/" not in given.get("subnetwork", "/"):
         subnets = f"projects/{given['subnetworkProject']}/regions/{region}/subnetworks"
@@ -26,22 +34,6 @@ def interface_body(given: Properties, region: str) -> Properties:
     return interface | {"accessConfigs": [{"natIP": each} if each else {} for each in addresses]}
 
 
-def _body(values: Properties) -> Properties:
-    values = {name: value for name, value in values.items() if value is not None}
-    disk = values["bootDisk"].get("initializeParams", {})
-    wanted = {"sourceImage": disk.get("image"), "diskSizeGb": str(disk.get("size", 10))}
-    metadata, region = values.get("metadata", {}), values["zone"].rpartition("-")[0]
-    return pick(values, "name", "description", "labels") | {
-        "machineType": "zones/{zone}/machineTypes/{machineType}".format(**values),
-        "disks": [{"boot": True, "autoDelete": True, "initializeParams": wanted}],
-        "networkInterfaces": [interface_body(each, region) for each in values["networkInterfaces"]],
-        "metadata": {"items": [{"key": key, "value": text} for key, text in metadata.items()]},
-        "tags": {"items": values.get("tags", [])},
-        "serviceAccounts": [values["serviceAccount"]] if values.get("serviceAccount") else [],
-        "shieldedInstanceConfig": SHIELDS | values.get("shieldedInstanceConfig", {}),
-    }
-
-
 def _interface_state(live: Properties) -> Properties:
     return pick(live, "name", "network", "subnetwork") | {
         "subnetworkProject": live["subnetwork"].split("/")[-5],
@@ -50,14 +42,19 @@ def _interface_state(live: Properties) -> Properties:
     }
 
 
-class _Instance:
-    def create(self, values: Properties) -> None:
-        call("POST", _ALL.format(**values), _body(values))
+class _Instance(Compute):
+    def to_body(self, values: Properties) -> Properties:
+        values = {name: value for name, value in values.items() if value is not None}
+        disk = values["bootDisk"].get("initializeParams", {})
+        wanted = {"sourceImage": disk.get("image"), "diskSizeGb": str(disk.get("size", 10))}
+        shared = vm_body(values, values["zone"].rpartition("-")[0])
+        return (shared | pick(values, "name", "description")) | {
+            "machineType": "zones/{zone}/machineTypes/{machineType}".format(**values),
+            "disks": [{"boot": True, "autoDelete": True, "initializeParams": wanted}],
+            "shieldedInstanceConfig": SHIELDS | values.get("shieldedInstanceConfig", {}),
+        }
 
-    def read(self, values: Properties) -> Properties | None:
-        body = find(_ONE.format(**values))
-        if body is None:
-            return None
+    def to_state(self, body: Properties, values: Properties) -> Properties:
         return (body | pick(values, "project", "zone", "bootDisk")) | {
             "instanceId": body["id"],
             "currentStatus": body["status"],
@@ -69,7 +66,7 @@ class _Instance:
         }
 
     def update(self, values: Properties, changes: Properties) -> None:
-        path, body = _ONE.format(**values), _body(values)
+        path, body = self.path(values), self.to_body(values)
         moves = _moves(call("GET", path)["networkInterfaces"], values["networkInterfaces"])
         stops = moves or any(name in changes for name in _NEED_A_STOP)
         if stops and not values.get("allowStoppingForUpdate"):
@@ -105,9 +102,6 @@ class _Instance:
         if stops:
             call("POST", f"{path}/start")
 
-    def delete(self, values: Properties) -> None:
-        call("DELETE", _ONE.format(**values))
-
 
 def _moves(old: list[Properties], new: list[Properties]) -> bool:
     return not fits(pick(new[0], "network", "subnetwork"), pick(old[0], "network", "subnetwork"))
@@ -117,7 +111,7 @@ def _changes_its_address_alone(old: list[Properties], new: list[Properties]) -> 
     return not (_moves(old, new) or fits(pick(new[0], "networkIp"), old[0] | {"accessConfigs": []}))
 
 
-_INTERFACE = {
+INTERFACE = {
     "network": str,
     "subnetwork": str,
     "subnetworkProject": str,
@@ -127,33 +121,24 @@ _INTERFACE = {
 _BOOT_DISK = {"initializeParams": {"image": str, "size": int, "type": str}}
 
 TYPES = {
-    "gcp:compute/address:Address": ResourceType(
-        "projects/{project}/regions/{region}/addresses/{name}",
-        backends.Compute("regions/{region}/addresses"),
+    "gcp:compute/address:Address": compute_type(
+        Compute("regions/{region}/addresses"),
         {
-            "project": KEY,
-            "region": KEY,
-            "name": KEY,
             "addressType": Field(replaces=True, default="EXTERNAL"),
             "description": Field(replaces=True),
             "networkTier": Field(replaces=True, computed=True),
             "address": Field(replaces=True, computed=True),
             "deletionPolicy": POLICY,
         },
-        outputs=("creationTimestamp", "selfLink", "users"),
-        auto_name=("name", 63),
+        outputs=("creationTimestamp", "users"),
     ),
-    "gcp:compute/instance:Instance": ResourceType(
-        "projects/{project}/zones/{zone}/instances/{name}",
-        _Instance(),
+    "gcp:compute/instance:Instance": compute_type(
+        _Instance("zones/{zone}/instances"),
         {
-            "project": KEY,
-            "zone": KEY,
-            "name": KEY,
             "machineType": Field(required=True),
             "bootDisk": Field(_BOOT_DISK, required=True, replaces=True),
             "networkInterfaces": Field(
-                [_INTERFACE], required=True, replaces=_changes_its_address_alone, filled=True
+                [INTERFACE], required=True, replaces=_changes_its_address_alone, filled=True
             ),
             "description": Field(local=True),
             "labels": LABELS,
@@ -166,7 +151,6 @@ TYPES = {
             "allowStoppingForUpdate": Field(bool, local=True),
             "deletionPolicy": POLICY,
         },
-        outputs=("creationTimestamp", "currentStatus", "instanceId", "selfLink"),
-        auto_name=("name", 63),
+        outputs=("creationTimestamp", "currentStatus", "instanceId"),
     ),
 }

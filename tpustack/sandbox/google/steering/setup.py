@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from tpustack.base.errors import BadInput
+from tpustack.catalog import region_of
 
 from .. import compute_api, gateway, hardware, nodes, project_apis, queued
 from ..compute_kinds import DISKS, NETWORKS, SUBNETS
@@ -135,8 +136,7 @@ def _foreign_node(
         "cidrBlock": "172.31.0.0/16",
         "networkConfig": {
             "network": f"projects/{project}/global/networks/foreign",
-            "subnetwork": f"projects/{project}/regions/{hardware.region_of(zone)}"
-            "/subnetworks/foreign",
+            "subnetwork": f"projects/{project}/regions/{region_of(zone)}/subnetworks/foreign",
         },
     }
     return Node(project, check_zone(zone), name, body, has_machines=False)
