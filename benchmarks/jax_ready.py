@@ -13,7 +13,7 @@ from fabric import Connection
 
 from benchmarks.timing import medians, print_table
 from tests.support.wheels import as_workers
-from tpustack.catalog.pins import jax_release
+from tpustack.catalog.pins import release
 from tpustack.playbook.load.loader import load_playbook
 from tpustack.playbook.run.runner import Event, run_playbooks
 from tpustack.sandbox.plain_hosts import PlainHosts
@@ -21,7 +21,7 @@ from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 
 WORKERS = 4
-WITH_PIP = f"python3 -m venv v && v/bin/pip install -q '{jax_release().requirements[0]}'"
+WITH_PIP = f"python3 -m venv v && v/bin/pip install -q '{release('jax').requirements[0]}'"
 
 
 def with_fabric(hosts: list[Host], command: str | None) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from tpustack.ops.top.pacing import when_all_have_answered
 from tpustack.ops.top.ssh_feed import watch_over_ssh
 from tpustack.ops.top.view import render
 from tpustack.sandbox.plain_hosts import PlainHosts
@@ -30,7 +29,7 @@ def capture() -> Text:
         for host, duty in zip(hosts, DUTIES, strict=True):
             connections.open(host).run(f"fake-libtpu --duty {duty} --memory 24.6,24.1,24.1,24.1")
         with watch_over_ssh(hosts, connections, 2) as board:
-            return render(when_all_have_answered(board), COLUMNS, ROWS)
+            return render(board.when_all_have_answered(), COLUMNS, ROWS)
 
 
 def draw(command: str, screen: Text, columns: int) -> str:

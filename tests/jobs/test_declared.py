@@ -1,6 +1,8 @@
 """A declared job, through the real Pulumi engine, guests and the fake cloud."""
 
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -147,3 +149,35 @@ def test_a_sweep_on_two_copies_outlives_a_preemption_and_releases_both(sandbox, 
 
     project.up()
     assert sandbox.dump()["nodes"] == []
+
+
+@pytest.mark.long
+def test_attach_takes_a_new_host_key_that_google_confirms(sandbox, tmp_path):
+    project = ProjectInSandbox(sandbox, tmp_path)
+    project.declare(
+        "access: {via: internal}\ntpus: {train: {type: v4-8, zone: us-central2-b, capacity: spot}}"
+    )
+    project.up()
+    sandbox.controls.maintenance("dev-train")
+    project.tpustack("job", "start", "desk", "train")
+    keyboard, terminal = os.openpty()
+    with (
+        open(keyboard, "wb", buffering=0) as typed,
+        sandbox.popen(
+            ["tpustack", "job", "attach", "desk", "-s", "dev"],
+            project.folder,
+            {"TERM": "xterm"},
+            stdin=terminal,
+            stdout=subprocess.PIPE,
+        ) as attached,
+    ):
+        os.close(terminal)
+        assert any("Ctrl-b d" in text for text in _as_it_grows(attached.stdout))
+        typed.write(b"\x02d")
+        assert attached.wait() == 0
+
+
+def _as_it_grows(stream):
+    text = ""
+    while letter := stream.read(1):
+        yield (text := text + letter)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tpustack.catalog.pins import jax_release
+from tpustack.catalog.pins import release
 
 pytestmark = pytest.mark.guests
 
@@ -12,7 +12,7 @@ PYTHON = ".tpustack/venvs/small/bin/python"
 JAX = f"""
 - hosts: all
   tasks:
-    - {{venv: {{name: cpu, packages: [jax=={jax_release().version}]}}, notify: Check}}
+    - {{venv: {{name: cpu, packages: [jax=={release("jax").version}]}}, notify: Check}}
   handlers:
     - {{name: Check, jax_check: {{venv: cpu}}, together: true, timeout: 300}}
 """

@@ -53,6 +53,10 @@ class BadInput(TpustackError):
             self.problems = list(problems)
             super().__init__("\n".join(map(str, self.problems)))
 
+    @classmethod
+    def of(cls, code: str, message: str, file: object = None, line: int | None = None) -> BadInput:
+        return cls([Problem(code, message, None if file is None else str(file), line)])
+
 
 class Unreachable(TpustackError):
     """A host could not be reached, or was lost."""

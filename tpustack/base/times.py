@@ -15,5 +15,6 @@ def parse_time(text: str) -> float:
     return moment.timestamp()
 
 
-def format_time(seconds: float) -> str:
+def format_time(seconds: float | None = None) -> str:
+    """By default, now."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

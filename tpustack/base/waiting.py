@@ -1,11 +1,13 @@
-"""Time, cancellation and progress, in one object that tests can replace."""
+"""Time, cancellation and progress."""
 
 from __future__ import annotations
 
 import itertools
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from tpustack.base.errors import Cancelled
@@ -17,6 +19,8 @@ def _ignore(text: str) -> None:
 
 @dataclass(frozen=True)
 class Waiter:
+    """All three in one object, which tests can replace."""
+
     cancel: threading.Event = field(default_factory=threading.Event)
     status: Callable[[str], None] = _ignore
     warn: Callable[[str], None] = _ignore
@@ -41,3 +45,17 @@ class Waiter:
         self.check()
         if self.cancel.is_set():
             raise Cancelled("Interrupted. The next `up` or `destroy` finishes the job.")
+
+
+@contextmanager
+def signals_calling(handler: Callable[[int], object], *names: str) -> Iterator[None]:
+    """For the length of the block. A signal that this system lacks is left out."""
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []  # only that one gets signals
+    before = {each: signal.signal(each, lambda number, _: handler(number)) for each in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -84,20 +84,20 @@ def read_text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise _refusal("unreadable", f"Cannot read this file: {error.strerror}.", path) from None
+        raise BadInput.of("unreadable", f"Cannot read this file: {error.strerror}.", path) from None
     return decode_text(data, path)
 
 
 def decode_text(data: bytes, path: Path) -> str:
     """As `read_text`, for the bytes of a file that was read already."""
     if len(data) > MAX_BYTES:
-        raise _refusal("too-large", f"The file is larger than {MAX_BYTES >> 20} MiB.", path)
+        raise BadInput.of("too-large", f"The file is larger than {MAX_BYTES >> 20} MiB.", path)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = "This is neither UTF-8 nor UTF-16 text. Save the file as UTF-8."
-        raise _refusal("encoding", message, path, line) from None
+        raise BadInput.of("encoding", message, path, line) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -136,17 +136,13 @@ def parse_yaml(text: str) -> Any:
     return yaml.safe_load(text)
 
 
-def _refusal(code: str, message: str, path: Path, line: int | None = None) -> BadInput:
-    return BadInput([Problem(code, message, str(path), line)])
-
-
 def _too_deep(path: Path, line: int | None) -> BadInput:
-    return _refusal("too-deep", f"Nested more than {MAX_DEPTH} levels deep.", path, line)
+    return BadInput.of("too-deep", f"Nested more than {MAX_DEPTH} levels deep.", path, line)
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> BadInput:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return _refusal("syntax", f"This is not YAML: {str(error).splitlines()[0]}.", path)
+        return BadInput.of("syntax", f"This is not YAML: {str(error).splitlines()[0]}.", path)
     lines = text.split("\n")
     number = min(error.problem_mark.line + 1, len(lines))
     if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and met its own limit
@@ -161,14 +157,14 @@ def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> BadInput:
         message += " Indent with spaces, not tabs."
     elif lines[number - 1].startswith("```"):
         message += " Remove the ``` lines, which are Markdown's."
-    return _refusal("syntax", message, path, number)
+    return BadInput.of("syntax", message, path, number)
 
 
 def _pasted_space(lines: list[str], path: Path) -> BadInput | None:
     """The fault is on the last of these lines or, where a value ran on, the one before."""
     for number in range(max(len(lines) - 1, 1), len(lines) + 1):
         if _MISPLACED_SPACE.search(lines[number - 1]):
-            return _refusal("syntax", _NO_BREAK_SPACE, path, number)
+            return BadInput.of("syntax", _NO_BREAK_SPACE, path, number)
     return None
 
 
@@ -188,7 +184,7 @@ def _check_limits(text: str, path: Path) -> None:
             anchors[anchor] = (count - start, depth - len(parents), length - length_before)
         elif isinstance(event, yaml.AliasEvent):
             if any(event.anchor == parent[0] for parent in parents):
-                raise _refusal("alias", f"*{event.anchor} is inside its own anchor.", path, line)
+                raise BadInput.of("alias", f"*{event.anchor} is inside its own anchor.", path, line)
             size, height, characters = anchors.get(event.anchor, (1, 0, 0))
             count, depth, length = count + size, depth + height, length + characters
         elif isinstance(event, yaml.ScalarEvent):
@@ -203,7 +199,7 @@ def _check_limits(text: str, path: Path) -> None:
                 f"{MAX_VALUES:,} values" if count > MAX_VALUES else f"{MAX_CHARACTERS >> 20} MiB"
             )
             message = f"More than {limit}, counting what aliases stand for."
-            raise _refusal("too-large", message, path, line)
+            raise BadInput.of("too-large", message, path, line)
 
 
 class _Builder:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tpustack.base.errors import BadInput, Problem, suggest
+from tpustack.base.errors import BadInput, suggest
 from tpustack.catalog.data import table
 
 _CHIPS_PER_POD_WORKER = 4
@@ -63,7 +63,7 @@ def accelerator(name: str) -> Accelerator:
     generation = _generations_by_spelling().get(family)
     if generation is None:
         hint = suggest(name.lower(), _by_name()) or " A type looks like v6e-16 or v4-8."
-        raise _refusal("unknown-type", f"'{name}' is no TPU type.{hint}")
+        raise BadInput.of("unknown-type", f"'{name}' is no TPU type.{hint}")
     prefix = table("accelerators")[generation]["prefix"]
     family = family if prefix.startswith("v") else prefix
     if found := _by_name().get(f"{prefix}-{size}"):
@@ -74,11 +74,11 @@ def accelerator(name: str) -> Accelerator:
         wanted = math.prod(map(int, size.split("x"))) * counted
         if f"{prefix}-{wanted}" in _by_name():
             message = f"'{size}' is a topology, and a type has a size. Did you mean"
-            raise _refusal("unknown-type", f"{message} {family}-{wanted}?")
+            raise BadInput.of("unknown-type", f"{message} {family}-{wanted}?")
     sizes = [_size(each) for each in accelerators(None) if each.generation == generation]
     nearest = sorted(sorted(sizes, key=lambda each: abs(each - wanted))[:2])
     choices = " or ".join(f"{family}-{each}" for each in nearest)
-    raise _refusal("unknown-type", f"{generation} has no size '{size}'. Did you mean {choices}?")
+    raise BadInput.of("unknown-type", f"{generation} has no size '{size}'. Did you mean {choices}?")
 
 
 def generation_named(name: str) -> str | None:
@@ -97,10 +97,6 @@ def region_of(zone: str) -> str:
 
 def _respelt(name: str) -> str:
     return re.sub(r"^tpu-?v?", "v", re.sub(r"[\s_]+", "-", name.strip().lower()))
-
-
-def _refusal(code: str, message: str) -> BadInput:
-    return BadInput([Problem(code, message)])
 
 
 def _size(found: Accelerator) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tpustack.base.errors import BadInput, Problem
+from tpustack.base.errors import BadInput
 from tpustack.catalog.data import table
 
 FRAMEWORKS = ("jax", "torch_xla", "torch_tpu", "tensorflow")
@@ -75,16 +75,12 @@ def release(framework: str, wanted: str | None = None) -> Release:
     if reason := facts.get("withdrawn", {}).get(wanted):
         later = next(each for each in listed if Version(each.version) > Version(wanted))
         message = f"{framework} {wanted} was withdrawn: {reason}. Use {later.version}."
-        raise BadInput([Problem("unknown-version", message)])
+        raise BadInput.of("unknown-version", message)
     if newer := _newer_version(wanted, listed[-1].version):
         return _guessed(listed[-1], newer)
     known = ", ".join(each.version for each in listed)
     message = f"No {framework} release fits '{wanted}'. Known: {known}."
-    raise BadInput([Problem("unknown-version", message)])
-
-
-def jax_release(wanted: str | None = None) -> Release:
-    return release("jax", wanted)
+    raise BadInput.of("unknown-version", message)
 
 
 def release_on_image(runtime: str | None) -> Release | None:
@@ -110,7 +106,7 @@ def _as_range(wanted: str) -> SpecifierSet:
         return SpecifierSet(f"=={wanted}{series}" if wanted[0].isdigit() else wanted)
     except InvalidSpecifier:
         message = f"'{wanted}' is neither a version such as 0.10.2 nor a range such as ~=0.10.0."
-        raise BadInput([Problem("bad-version", message)]) from None
+        raise BadInput.of("bad-version", message) from None
 
 
 def _newer_version(wanted: str, newest: str) -> str | None:

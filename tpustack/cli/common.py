@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -43,8 +43,15 @@ VerboseOption = Annotated[
 ]
 
 
-def print_json(report: Mapping[str, Any]) -> None:
-    print(json.dumps({"version": JSON_VERSION, **report}, indent=2))
+def print_json(report: Mapping[str, Any], *, one_line: bool = False) -> None:
+    whole = {"version": JSON_VERSION, **report}
+    print(json.dumps(whole, indent=None if one_line else 2), flush=True)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def open_connections() -> Connections:

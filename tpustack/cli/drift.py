@@ -15,7 +15,7 @@ def drift(stack: StackOption = None, as_json: JsonOption = False) -> None:
     from tpustack.engine.handle import open_deployed_stack
     from tpustack.ops.drift import find_drift
 
-    hosts = find_drift(open_deployed_stack(stack, None, note))
+    hosts = find_drift(open_deployed_stack(stack))
     report = PlayReport(hosts)
     for line in error_lines(report):
         note(line)

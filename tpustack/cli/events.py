@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tpustack.cli.common import JSON_VERSION, JsonOption, StackOption, print_json
+from tpustack.base.times import format_time
+from tpustack.cli.common import JsonOption, StackOption, print_json
 
 if TYPE_CHECKING:
     from tpustack.reconcile.events import Event
@@ -22,8 +22,10 @@ def events(
     found = StackEvents(stack)
     if follow:
         for event in found.follow():
-            whole = {"version": JSON_VERSION, "stack": found.stack, **_to_json(event)}
-            print(json.dumps(whole) if as_json else _line(event), flush=True)
+            if as_json:
+                print_json({"stack": found.stack, **_to_json(event)}, one_line=True)
+            else:
+                print(_line(event), flush=True)
     elif as_json:
         print_json({"stack": found.stack, "events": list(map(_to_json, found.so_far()))})
     else:
@@ -32,7 +34,6 @@ def events(
 
 
 def _to_json(event: Event) -> dict[str, Any]:
-    from tpustack.base.times import format_time
 
     return {
         "time": format_time(event.time),

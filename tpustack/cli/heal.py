@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 import sys
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tpustack.base.errors import BadInput
-from tpustack.cli.common import JSON_VERSION, JsonOption, StackOption, VerboseOption, print_json
+from tpustack.base.times import format_time
+from tpustack.cli.common import JsonOption, StackOption, VerboseOption, print_json
 
 if TYPE_CHECKING:
     from tpustack.ops.heal.findings import HealReport
@@ -56,10 +56,7 @@ def heal(
 
 
 def _log(report: HealReport, as_json: bool) -> None:
-    from tpustack.ops.heal.watch import timestamp
-
     if as_json:
-        lines = [json.dumps({"version": JSON_VERSION, "time": timestamp(), **report.to_json()})]
+        print_json({"time": format_time(), **report.to_json()}, one_line=True)
     else:
-        lines = [f"{timestamp()} {line}" for line in report.lines()]
-    print("\n".join(lines), flush=True)
+        print("\n".join(f"{format_time()} {line}" for line in report.lines()), flush=True)

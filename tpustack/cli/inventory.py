@@ -16,7 +16,7 @@ def inventory(stack: StackOption = None) -> None:
     from tpustack.ops.ansible_inventory import ansible_inventory
     from tpustack.ops.ssh_config import write_ssh_config
 
-    opened = open_deployed_stack(stack, None, note)
+    opened = open_deployed_stack(stack)
     made = ansible_inventory(write_ssh_config(opened))
     if not made["all"]["hosts"]:
         note(f"Stack '{opened.name}' has no worker that is up.")

@@ -11,6 +11,7 @@ import typer
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError, suggest
 from tpustack.cli.common import JsonOption, StackOption, note, open_connections, print_json
 from tpustack.cli.options import CommandOptions, KeepGoingOption, TargetOptions, grouped
+from tpustack.cli.ssh import log_in
 
 if TYPE_CHECKING:
     from tpustack.jobs.survey import JobListing
@@ -110,22 +111,23 @@ def logs(
     where: TargetOptions,
 ) -> None:
     """Print a job's output by worker, also when its TPU is gone. Ctrl-C leaves it running."""
-    from tpustack.cli.job_text import ending_of
+    from tpustack.jobs.progress import headline
     from tpustack.jobs.remote import raise_any
     from tpustack.ops.jobs import listing
     from tpustack.ops.jobs.logs import show_logs
+    from tpustack.ops.jobs.sites import declared_names
     from tpustack.remote.output import LabelledOutput
 
     output, sites = LabelledOutput(sys.stdout.buffer, sys.stderr.buffer), _sites(target, where)
     with open_connections() as connections:
         found = _survey(sites, connections)
-        listing.require_job(name, sites, found)
+        found.require(name, declared_names(sites))
         how: dict[str, Any] = {"follow": follow, "lines": lines, "attempt": attempt}
         show_logs(name, sites, found, connections, output, **how)
         latest = _survey(sites, connections) if follow else found
     for job in listing.list_jobs(sites, latest, name):
         if job["state"] not in ("running", "finished"):
-            note(ending_of(job))
+            note(headline(job["name"], job["state"], job["reason"], job.get("last_lines", ())))
     raise_any(found.errors)
 
 
@@ -138,24 +140,19 @@ def attach(
     where: TargetOptions,
 ) -> None:
     """Join a job's terminal, on the first worker that runs it. Ctrl-b d leaves it running."""
-    from tpustack.ssh.inventory import recorded_host_keys
-    from tpustack.ssh.terminal import SSH_FAILED, log_in_with_openssh
-
     with open_connections() as connections:
-        workers = _survey(_sites(target, where), connections).workers_of(name)
-    host = next((host for host, status in workers.items() if status["alive"]), None)
-    if host is None:
+        found = _survey(_sites(target, where), connections)
+    found.require(name)
+    if not (running := found.hosts_running(name)):
         raise TpustackError(f"'{name}' has ended. `tpustack job logs {name}` has its output.")
     if not sys.stdin.isatty():
         raise TpustackError(f"Attaching needs a terminal. Try `tpustack job logs -f {name}`.")
-    keys = {each.name: recorded_host_keys(each) for each in (*host.jumps, host) if each.origin}
     # tmux refuses a terminal that the worker does not know, such as kitty or Ghostty.
     command = (
         'infocmp "$TERM" >/dev/null 2>&1 || export TERM=xterm-256color; '
         f'exec tmux -u -S "$HOME/.tpustack/jobs/{name}/tmux" attach'
     )
-    code = log_in_with_openssh(host, keys, command, terminal=True)
-    raise typer.Exit(ExitCode.UNREACHABLE if code == SSH_FAILED else code)
+    raise typer.Exit(log_in(running[0], command, terminal=True))
 
 
 @app.command()
@@ -174,11 +171,12 @@ def stop(
     from tpustack.jobs.launch import GRACE_SECONDS
     from tpustack.jobs.remote import raise_any
     from tpustack.ops.jobs import control, listing
+    from tpustack.ops.jobs.sites import declared_names
 
     grace, sites = GRACE_SECONDS if grace is None else grace, _sites(target, where)
     with open_connections() as connections:
         found = _survey(sites, connections)
-        listing.require_job(name, sites, found)
+        found.require(name, declared_names(sites))
         control.stop(name, sites, found, connections, grace, note)
         found = _survey(sites, connections)
     _show(listing.list_jobs(sites, found, name), as_json)
@@ -244,8 +242,9 @@ def _sites(target: str | None, where: TargetOptions) -> list[JobSite]:
 
 def _survey(sites: Sequence[JobSite], connections: Connections) -> JobListing:
     from tpustack.jobs.survey import survey
+    from tpustack.ops.jobs.sites import hosts_of
 
-    return survey([host for site in sites for host in site.hosts], connections)
+    return survey(hosts_of(sites), connections)
 
 
 def _show(jobs: Sequence[dict[str, Any]], as_json: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tpustack.jobs.progress import headline
+from tpustack.cli.common import aligned
 from tpustack.playbook.run.display import by_text, listed
 from tpustack.remote.output import printable
 from tpustack.remote.report import describe_exit
@@ -28,10 +28,6 @@ def lines_of(job: dict[str, Any]) -> Iterator[str]:
     yield from (f"  | {line}" for line in job.get("last_lines", ()))
 
 
-def ending_of(job: dict[str, Any]) -> str:
-    return headline(job["name"], job["state"], job["reason"], job.get("last_lines", ()))
-
-
 def _state_of(worker: dict[str, Any]) -> str:
     state, code = worker["state"], worker["exit_code"]
     if worker["killed"]:
@@ -45,6 +41,4 @@ def _grid(runs: Sequence[dict[str, Any]]) -> Iterator[str]:
     for run in runs:
         values = [*run["variables"].values(), *(run[key] or "-" for key in shown.values())]
         rows.append(list(map(printable, values)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+    return (f"  {line}" for line in aligned(rows))

@@ -27,7 +27,7 @@ def lock(
         from tpustack.engine.handle import open_deployed_stack
         from tpustack.ops.program_lock import lock_program
 
-        file = lock_program(open_deployed_stack(stack, None, note), upgrade)
+        file = lock_program(open_deployed_stack(stack), upgrade)
     else:
         environment = load_environment(project.stack_file(project.choose_stack(stack)))
         entries = update_lock(environment, write=True, upgrade=upgrade, say=note)

@@ -6,26 +6,17 @@ from typing import Annotated
 
 import typer
 
-from tpustack.cli.common import JsonOption, YesOption, open_connections
+from tpustack.cli.common import JsonOption, open_connections
 from tpustack.cli.options import TargetOptions, grouped
-from tpustack.cli.transferring import (
-    DeleteOption,
-    DryRunOption,
-    ExcludeOption,
-    carry_out,
-    split_remote,
-)
+from tpustack.cli.transferring import TransferOptions, carry_out, split_remote
 
 
 @grouped
 def pull(
     source: Annotated[str, typer.Argument(metavar="TARGET:SRC", help="With -H, only SRC.")],
     destination: Annotated[str, typer.Argument(metavar="DEST", help="A folder, or a file.")],
-    exclude: ExcludeOption = None,
-    delete: DeleteOption = False,
-    dry_run: DryRunOption = False,
-    yes: YesOption = False,
     *,
+    options: TransferOptions,
     where: TargetOptions,
     json: JsonOption = False,
 ) -> None:
@@ -34,8 +25,7 @@ def pull(
 
     target, path = split_remote(source, where.hosts)
     workers = where.resolve(target)
+    exclude, delete = options.exclude or (), options.delete
     with open_connections() as connections:
-        transfer = Pull(
-            path, destination, workers, connections, exclude=exclude or (), delete=delete
-        )
-        carry_out(transfer, dry_run=dry_run, yes=yes, json=json)
+        transfer = Pull(path, destination, workers, connections, exclude=exclude, delete=delete)
+        carry_out(transfer, options, json)

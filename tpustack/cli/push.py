@@ -7,26 +7,17 @@ from typing import Annotated
 
 import typer
 
-from tpustack.cli.common import JsonOption, YesOption, open_connections
+from tpustack.cli.common import JsonOption, open_connections
 from tpustack.cli.options import TargetOptions, grouped
-from tpustack.cli.transferring import (
-    DeleteOption,
-    DryRunOption,
-    ExcludeOption,
-    carry_out,
-    split_remote,
-)
+from tpustack.cli.transferring import TransferOptions, carry_out, split_remote
 
 
 @grouped
 def push(
     source: Annotated[Path, typer.Argument(metavar="SRC", help="A file, or a folder.")],
     destination: Annotated[str, typer.Argument(metavar="TARGET:DEST", help="With -H, only DEST.")],
-    exclude: ExcludeOption = None,
-    delete: DeleteOption = False,
-    dry_run: DryRunOption = False,
-    yes: YesOption = False,
     *,
+    options: TransferOptions,
     where: TargetOptions,
     json: JsonOption = False,
 ) -> None:
@@ -35,6 +26,7 @@ def push(
 
     target, path = split_remote(destination, where.hosts)
     workers = where.resolve(target)
+    exclude, delete = options.exclude or (), options.delete
     with open_connections() as connections:
-        transfer = Push(source, path, workers, connections, exclude=exclude or (), delete=delete)
-        carry_out(transfer, dry_run=dry_run, yes=yes, json=json)
+        transfer = Push(source, path, workers, connections, exclude=exclude, delete=delete)
+        carry_out(transfer, options, json)

@@ -10,6 +10,7 @@ import typer
 from tpustack.base.errors import ExitCode
 from tpustack.cli.common import note
 from tpustack.cli.options import TargetOptions, grouped
+from tpustack.ssh.host import Host
 
 
 @grouped
@@ -32,13 +33,20 @@ def ssh(
 
     The exit code is that of the shell or CMD, or 4 if ssh itself failed.
     """
-    from tpustack.ssh.inventory import current_host_keys, only_host, recorded_host_keys
-    from tpustack.ssh.terminal import SSH_FAILED, log_in_with_openssh, remote_command
+    from tpustack.ssh.inventory import only_host
+    from tpustack.ssh.terminal import remote_command
 
     target, words = where.split(words)
     host = only_host(where.resolve(target), target)
-    command = remote_command(words, venv)
     terminal = sys.stdin.isatty() and (not words or sys.stdout.isatty())
+    raise typer.Exit(log_in(host, remote_command(words, venv), terminal=terminal))
+
+
+def log_in(host: Host, command: str | None, *, terminal: bool) -> int:
+    """Returns the exit code. A host key that has changed is taken if Google confirms it."""
+    from tpustack.ssh.inventory import current_host_keys, recorded_host_keys
+    from tpustack.ssh.terminal import SSH_FAILED, log_in_with_openssh
+
     route = [each for each in (*host.jumps, host) if each.origin]
     keys = {each.name: recorded_host_keys(each) for each in route}
     keys |= current_host_keys([each for each in route if not keys[each.name]])
@@ -50,4 +58,4 @@ def ssh(
             code = log_in_with_openssh(host, now, command, terminal=terminal)
     if code == SSH_FAILED and host.origin:
         note(f"ssh to {host.name} failed. `tpustack status` shows whether it is still there.")
-    raise typer.Exit(ExitCode.UNREACHABLE if code == SSH_FAILED else code)
+    return ExitCode.UNREACHABLE if code == SSH_FAILED else code

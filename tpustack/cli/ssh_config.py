@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tpustack.cli.common import JsonOption, StackOption, note, print_json
+from tpustack.cli.common import JsonOption, StackOption, aligned, note, print_json
 
 if TYPE_CHECKING:
     from tpustack.ssh.openssh import HostEntry
@@ -33,7 +33,7 @@ def ssh_config(
     from tpustack.engine.handle import open_deployed_stack
     from tpustack.ops.ssh_config import write_ssh_config
 
-    opened = open_deployed_stack(stack, None, note)
+    opened = open_deployed_stack(stack)
     config = write_ssh_config(opened)
     rows = {entry.alias: _row(entry, config.file.parent) for entry in config.entries}
     if not rows:
@@ -70,6 +70,4 @@ def _row(entry: HostEntry, folder: Path) -> dict[str, Any]:
 def _print_table(rows: dict[str, dict[str, Any]]) -> None:
     lines = [["HOST", "ADDRESS", "PORT", "USER", "KEY FILE", "HOST KEY", "THROUGH"]]
     lines += [[alias, *(str(cell or "-") for cell in row.values())] for alias, row in rows.items()]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print(*aligned(lines), sep="\n")

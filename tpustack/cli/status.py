@@ -1,24 +1,21 @@
 from __future__ import annotations
 
 import os
-import signal
 from dataclasses import asdict
 
 from tpustack.base.errors import ExitCode
+from tpustack.base.waiting import signals_calling
 from tpustack.cli.common import JsonOption, StackOption, print_json
 
 
 def status(stack: StackOption = None, as_json: JsonOption = False) -> None:
     """Show whether all is well, and what it costs: each TPU as the cloud reports it now."""
     # It only reads, so Ctrl-C need not wait for calls that hang.
-    before = signal.signal(signal.SIGINT, lambda *_: os._exit(ExitCode.INTERRUPTED))
-    try:
+    with signals_calling(lambda _: os._exit(ExitCode.INTERRUPTED), "SIGINT"):
         from tpustack.ops.display.status import status_text
         from tpustack.ops.status import status as read_status
 
         report = read_status(stack)
-    finally:
-        signal.signal(signal.SIGINT, before)
     if as_json:
         print_json(asdict(report))
     else:

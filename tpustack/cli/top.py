@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -59,7 +58,7 @@ def top(
     as_json: common.JsonOption = False,
 ) -> None:
     """Watch duty cycle, memory, CPU, RAM and who holds the chips, on every worker."""
-    from tpustack.ops.top import pacing, targets
+    from tpustack.ops.top import targets
 
     if once and duration is not None:
         raise BadInput("Give either --once or --duration, not both.")
@@ -86,12 +85,12 @@ def top(
             connections = cleanup.enter_context(common.open_connections())
             board = cleanup.enter_context(watch_over_ssh(machines, connections, interval))
         if once:
-            last = pacing.when_all_have_answered(board)
+            last = board.when_all_have_answered()
             _show_once(last, as_json)
         elif sys.stdout.isatty() and not as_json:
-            last = _show_live(pacing.every(board, interval, seconds))
+            last = _show_live(board.every(interval, seconds))
         else:
-            last = _show_lines(pacing.every(board, interval, seconds), as_json)
+            last = _show_lines(board.every(interval, seconds), as_json)
     raise typer.Exit(last.exit_code)
 
 
@@ -143,9 +142,7 @@ def _show_lines(snapshots: Iterable[Frame], as_json: bool) -> Frame:
     said: set[str] = set()
     for snapshot in snapshots:
         if as_json:
-            print(
-                json.dumps({"version": common.JSON_VERSION, **report.as_json(snapshot)}), flush=True
-            )
+            common.print_json(report.as_json(snapshot), one_line=True)
             continue
         print("\n".join(report.as_lines(snapshot)), flush=True)
         for note in sorted(set(snapshot.notes) - said):

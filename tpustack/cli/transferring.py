@@ -6,27 +6,34 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tpustack.base.errors import BadInput, Cancelled
-from tpustack.cli.common import note, print_json
+from tpustack.cli.common import YesOption, note, print_json
 
 if TYPE_CHECKING:
     from tpustack.ops.transfer.plan import Transfer
 
-ExcludeOption = Annotated[
-    list[str] | None,
-    typer.Option(help="A pattern as in .gitignore: neither copied nor deleted. May be repeated."),
-]
-DeleteOption = Annotated[
-    bool,
-    typer.Option("--delete", help="Remove what the source lacks, after listing it."),
-]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what would happen.")]
 
 _WORTH_A_BAR = 1 << 20
+
+
+@dataclass
+class TransferOptions:
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A pattern as in .gitignore: neither copied nor deleted. May be repeated."
+        ),
+    ] = None
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Remove what the source lacks, after listing it.")
+    ] = False
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would happen.")] = False
+    yes: YesOption = False
 
 
 def split_remote(argument: str, hosts: str | None) -> tuple[str | None, str]:
@@ -38,7 +45,8 @@ def split_remote(argument: str, hosts: str | None) -> tuple[str | None, str]:
     return target, path
 
 
-def carry_out(transfer: Transfer, *, dry_run: bool, yes: bool, json: bool) -> None:
+def carry_out(transfer: Transfer, options: TransferOptions, json: bool) -> None:
+    dry_run, yes = options.dry_run, options.yes
     transfer.plan()
     must_ask = _list_deletions(transfer) and not (dry_run or yes) and sys.stdin.isatty()
     if must_ask and not typer.confirm("Delete these?", err=True):

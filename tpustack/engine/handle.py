@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpustack.base.errors import TpustackError
-from tpustack.base.notices import Notify
+from tpustack.base.notices import Notify, to_stderr
 from tpustack.base.pulumi_files import folder_of
 from tpustack.engine.backend import StateBackend, choose_backend, without_password
 from tpustack.engine.deployments import StateLocation, deployed_stacks
@@ -96,7 +96,9 @@ def open_stack(project: Project, name: str, notify: Notify) -> Stack:
     return stack
 
 
-def open_deployed_stack(name: str | None, start: Path | None, notify: Notify) -> Stack:
+def open_deployed_stack(
+    name: str | None, start: Path | None = None, notify: Notify = to_stderr
+) -> Stack:
     """For commands that work from state alone, when the file may be broken or gone."""
     project = find_project(start)
     return open_stack(project, project.name_stack(name, deployed_stacks(project)), notify)

@@ -7,11 +7,9 @@ import json
 import os
 import re
 import socket
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from tpustack.engine.handle import Stack
 
@@ -35,7 +33,9 @@ class LockOwner:
 
     @property
     def is_dead(self) -> bool:
-        return self.is_local and not _is_running(self.pid)
+        from tpustack.reconcile.lease import is_running
+
+        return self.is_local and not is_running(self.pid)
 
 
 def holders_in_refusal(stderr: str) -> list[LockOwner] | None:
@@ -66,19 +66,3 @@ def _user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return ""
-
-
-def _is_running(pid: int) -> bool:
-    if sys.platform == "win32":  # There, os.kill(pid, 0) is no probe: it sends Ctrl-C.
-        command = ["tasklist", "/FI", f"PID eq {pid}", "/FO", "CSV", "/NH"]
-        listing = subprocess.run(command, capture_output=True)
-        return listing.returncode != 0 or f'"{pid}"'.encode() in listing.stdout
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        return True
-    with suppress(OSError):  # In a container with no init, a killed process stays a zombie.
-        return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    return True

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpustack.base.errors import BadInput, Problem, suggest
+from tpustack.base.errors import BadInput, suggest
 from tpustack.base.pulumi_files import find_project_file
 from tpustack.base.yamlfile import load_yaml
 from tpustack.engine.project_file import ProjectFile
@@ -95,7 +95,7 @@ def find_project(start: Path | None = None) -> Project:
         )
     settings = load_yaml(file)
     if not isinstance(settings, dict) or not isinstance(settings.get("name"), str):
-        raise BadInput([Problem("bad-project", "The project needs a `name`.", str(file), 1)])
+        raise BadInput.of("bad-project", "The project needs a `name`.", file, 1)
     backend = settings.get("backend")
     url = backend.get("url") if isinstance(backend, dict) else None
     return Project(file.parent, settings["name"], str(url) if url else None)

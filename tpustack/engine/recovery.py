@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 from tpustack.base.errors import TpustackError
-from tpustack.base.notices import Notify, to_stderr
 from tpustack.engine.handle import Stack, open_deployed_stack
 from tpustack.engine.locks import LockOwner, holders_on_disk
 from tpustack.engine.state import State, describe
@@ -39,11 +37,9 @@ def dead_lock_cleared(stack: Stack, holders: list[LockOwner]) -> Iterator[None]:
         yield
 
 
-def unlock(
-    stack: str | None = None, *, start: Path | None = None, notify: Notify = to_stderr
-) -> str:
+def unlock(stack: str | None = None) -> str:
     """Clears the lock, whoever holds it, unless that is a live process here. Returns the name."""
-    opened = open_deployed_stack(stack, start, notify)
+    opened = open_deployed_stack(stack)
     for holder in holders_on_disk(opened):
         if holder.is_local and not holder.is_dead and _may_be_pulumi(holder.pid):
             raise TpustackError(
@@ -57,10 +53,11 @@ def unlock(
 
 def _may_be_pulumi(pid: int) -> bool:
     """After a reboot, the number in an old lock can belong to any program."""
-    try:
-        return b"pulumi" in Path(f"/proc/{pid}/comm").read_bytes()
-    except OSError:
-        return True
+    import psutil
+
+    with suppress(psutil.Error):
+        return "pulumi" in psutil.Process(pid).name()
+    return True
 
 
 def _clear_lock(stack: Stack) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tpustack.base.errors import BadInput
-from tpustack.base.notices import Notify, to_stderr
+from tpustack.base.notices import to_stderr
 from tpustack.engine.handle import open_stack
 from tpustack.engine.project import find_project
 
@@ -21,7 +21,6 @@ def set_secret(
     stack: str | None = None,
     *,
     start: Path | None = None,
-    notify: Notify = to_stderr,
 ) -> str:
     """Stores the value, less one final newline, and returns the stack's name.
 
@@ -35,7 +34,7 @@ def set_secret(
     project = find_project(start)
     name = project.choose_stack(stack)
     value = _checked(re.sub(rb"\r?\n\Z", b"", read_value()))
-    opened = open_stack(project, name, notify)
+    opened = open_stack(project, name, to_stderr)
     opened.create_if_missing()
     # Pulumi strips one newline of its platform, which would otherwise be the value's own.
     shielded = value + os.linesep.encode()

@@ -5,28 +5,21 @@ from __future__ import annotations
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from tpustack.base.notices import to_stderr
+from tpustack.base.waiting import signals_calling
 
 
 @contextmanager
 def recorded_stop_requests() -> Iterator[list[int]]:
     """Collects Ctrl-C and SIGTERM, which would otherwise end us before Pulumi has saved."""
     requests: list[int] = []
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    before = {n: signal.signal(n, lambda number, _: requests.append(number)) for n in numbers}
-    try:
+    with signals_calling(requests.append, "SIGINT", "SIGTERM"):
         yield requests
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def wait_passing_on(process: subprocess.Popen[Any], stop_requests: list[int]) -> None:
@@ -34,7 +27,8 @@ def wait_passing_on(process: subprocess.Popen[Any], stop_requests: list[int]) ->
     while True:
         with _GroupWitness() as witness:
             while handled == len(stop_requests):
-                if _ends_within(process, 0.1):
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
                     return
             time.sleep(0.3)  # Some callers, such as `timeout`, signal us and then our group.
         if not witness.was_signalled:
@@ -63,11 +57,3 @@ class _GroupWitness:
         if sys.platform != "win32":
             self._idler.communicate()
             self.was_signalled = self._idler.returncode not in (0, 1)
-
-
-def _ends_within(process: subprocess.Popen[Any], seconds: float) -> bool:
-    try:
-        process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return False
-    return True

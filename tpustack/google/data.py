@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from tpustack.google.errors import Cause, CloudError
-from tpustack.google.transport import call_google, pages, reading
+from tpustack.google.errors import Cause, CloudError, ignoring
+from tpustack.google.transport import COMPUTE_API, call_google, pages, reading
+
+_ABSENT = (Cause.NOT_FOUND, Cause.API_OFF)  # a brand-new project has its APIs off
 
 
 def find_bucket(name: str) -> dict[str, Any] | None:
-    with _unless_absent(action := f"look up the bucket {name}"):
+    with ignoring(*_ABSENT), reading(action := f"look up the bucket {name}"):
         bucket = call_google("GET", f"https://storage.googleapis.com/storage/v1/b/{name}", action)
         # A dual-region of one's own choice has its continent as its location.
         regions = bucket.get("customPlacementConfig", {}).get("dataLocations")
@@ -27,8 +27,8 @@ def find_bucket(name: str) -> dict[str, Any] | None:
 
 def find_disk(project: str, name: str, zone: str | None) -> dict[str, Any] | None:
     """With no zone, in any zone."""
-    url = f"https://compute.googleapis.com/compute/v1/projects/{project}/aggregated/disks"
-    with _unless_absent(action := f"look up the disk {name}"):
+    url = f"{COMPUTE_API}/projects/{project}/aggregated/disks"
+    with ignoring(*_ABSENT), reading(action := f"look up the disk {name}"):
         for page in pages(url, action, {"filter": f'name = "{name}"'}):
             if zone in (each.rpartition("/")[2] for each in page.get("unreachables", ())):
                 raise CloudError(Cause.UNAVAILABLE, action, f"{zone} did not answer.")
@@ -51,14 +51,3 @@ def _described(disk: dict[str, Any], project: str, zone: str) -> dict[str, Any]:
         "isReadOnly": disk.get("accessMode") == "READ_ONLY_MANY",
         "labels": disk.get("labels", {}),
     }
-
-
-@contextmanager
-def _unless_absent(action: str) -> Iterator[None]:
-    try:
-        with reading(action):
-            yield
-    except CloudError as error:
-        # A brand-new project has its APIs off.
-        if error.cause not in (Cause.NOT_FOUND, Cause.API_OFF):
-            raise

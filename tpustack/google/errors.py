@@ -9,7 +9,8 @@ import enum
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,41 +99,21 @@ _BUCKET_ADVICE = (
     "objects alone, roles/storage.objectAdmin is enough."
 )
 
-_BY_STATUS = {
-    "ABORTED": Cause.BUSY,
-    "ALREADY_EXISTS": Cause.NAME_TAKEN,
-    "DEADLINE_EXCEEDED": Cause.UNAVAILABLE,
-    "FAILED_PRECONDITION": Cause.INVALID,
-    "INTERNAL": Cause.INTERNAL,
-    "INVALID_ARGUMENT": Cause.INVALID,
-    "NOT_FOUND": Cause.NOT_FOUND,
-    "PERMISSION_DENIED": Cause.PERMISSION,
-    "RESOURCE_EXHAUSTED": Cause.QUOTA,
-    "UNAUTHENTICATED": Cause.CREDENTIALS,
-    "UNAVAILABLE": Cause.UNAVAILABLE,
-}
-# google.rpc.Code, whose numbers operations give.
-_STATUS_OF_CODE = {
-    3: "INVALID_ARGUMENT",
-    4: "DEADLINE_EXCEEDED",
-    5: "NOT_FOUND",
-    6: "ALREADY_EXISTS",
-    7: "PERMISSION_DENIED",
-    8: "RESOURCE_EXHAUSTED",
-    9: "FAILED_PRECONDITION",
-    10: "ABORTED",
-    13: "INTERNAL",
-    14: "UNAVAILABLE",
-    16: "UNAUTHENTICATED",
-}
-# Compute Engine's operations give words.
-_STATUS_OF_WORD = {
-    "CONDITION_NOT_MET": "FAILED_PRECONDITION",
-    "INTERNAL_ERROR": "INTERNAL",
-    "INVALID_FIELD_VALUE": "INVALID_ARGUMENT",
-    "PERMISSIONS_ERROR": "PERMISSION_DENIED",
-    "RESOURCE_ALREADY_EXISTS": "ALREADY_EXISTS",
-    "RESOURCE_NOT_FOUND": "NOT_FOUND",
+# Each status by its name, by the number that operations give (google.rpc.Code), and by the word
+# that Compute Engine's operations give.
+_STATUSES = {
+    Cause.BUSY: ("ABORTED", 10),
+    Cause.CREDENTIALS: ("UNAUTHENTICATED", 16),
+    Cause.INTERNAL: ("INTERNAL", 13, "INTERNAL_ERROR"),
+    Cause.INVALID: (
+        *("INVALID_ARGUMENT", 3, "INVALID_FIELD_VALUE"),
+        *("FAILED_PRECONDITION", 9, "CONDITION_NOT_MET"),
+    ),
+    Cause.NAME_TAKEN: ("ALREADY_EXISTS", 6, "RESOURCE_ALREADY_EXISTS"),
+    Cause.NOT_FOUND: ("NOT_FOUND", 5, "RESOURCE_NOT_FOUND"),
+    Cause.PERMISSION: ("PERMISSION_DENIED", 7, "PERMISSIONS_ERROR"),
+    Cause.QUOTA: ("RESOURCE_EXHAUSTED", 8),
+    Cause.UNAVAILABLE: ("UNAVAILABLE", 14, "DEADLINE_EXCEEDED", 4),
 }
 # For replies with no status of Google's, such as a proxy's. A bare 404 proves no absence.
 _STATUS_OF_HTTP = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 408: "UNAVAILABLE"}
@@ -182,6 +163,16 @@ class CloudError(TpustackError):
         self.stops_everything = cause is Cause.CREDENTIALS or bool(known and known.everywhere)
 
 
+@contextmanager
+def ignoring(*causes: Cause) -> Iterator[None]:
+    """As `contextlib.suppress`, for the refusals that have one of these causes."""
+    try:
+        yield
+    except CloudError as error:
+        if error.cause not in causes:
+            raise
+
+
 def refusal_of(http: int, content: bytes, action: str) -> CloudError:
     """What a reply that is no 2xx means."""
     try:
@@ -199,27 +190,29 @@ def refusal_of(http: int, content: bytes, action: str) -> CloudError:
 
 def failure_of(error: Mapping[str, Any], action: str) -> CloudError:
     """What a google.rpc.Status means, with which an accepted request has ended."""
-    status = _STATUS_OF_CODE.get(error.get("code", 0), "")
-    return _classified(status, error.get("message", ""), error.get("details", []), action)
+    return _classified(
+        error.get("code"), error.get("message", ""), error.get("details", []), action
+    )
 
 
 def compute_failure_of(errors: Sequence[Mapping[str, Any]], action: str) -> CloudError:
     """What the errors of a Compute Engine operation or group mean. A shortage hides no other."""
     found = [
-        _classified(_STATUS_OF_WORD.get(code, code), each.get("message", ""), code, action)
+        _classified(code, each.get("message", ""), code, action)
         for each in errors
         for code in [each.get("code", "")]
     ]
     return min(found, key=lambda error: (error.cause is Cause.OTHER, error.cause in SHORTAGES))
 
 
-def _classified(status: str, message: str, details: object, action: str) -> CloudError:
+def _classified(status: object, message: str, details: object, action: str) -> CloudError:
+    cause = next((each for each, forms in _STATUSES.items() if status in forms), Cause.OTHER)
     # A TPU, a bucket or an object may well be called "stockout-test".
     text = re.sub(r"projects/[^\s'\"]+", "", f"{message} {json.dumps(details)}")
-    is_about_a_name = status in ("NOT_FOUND", "ALREADY_EXISTS") and re.search(
+    is_about_a_name = cause in (Cause.NOT_FOUND, Cause.NAME_TAKEN) and re.search(
         r"/(nodes|queuedResources|operations)/|^No such object", message
     )
     for known in () if is_about_a_name else known_refusals():
         if re.search(known.pattern, text, re.IGNORECASE):
             return CloudError(Cause[known.cause], action, message, known)
-    return CloudError(_BY_STATUS.get(status, Cause.OTHER), action, message)
+    return CloudError(cause, action, message)

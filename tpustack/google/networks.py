@@ -7,9 +7,7 @@ from typing import Any
 
 from tpustack.base.errors import Problem
 from tpustack.base.waiting import Waiter
-from tpustack.google.transport import call_google, pages, reading
-
-_COMPUTE = "https://compute.googleapis.com/compute/v1"
+from tpustack.google.transport import COMPUTE_API, call_google, pages, reading
 
 
 def subnet_problems(
@@ -19,7 +17,7 @@ def subnet_problems(
     name = subnet.rpartition("/")[2]
     if "projects/" in subnet:
         project = subnet.partition("projects/")[2].partition("/")[0]
-    url = f"{_COMPUTE}/projects/{project}/regions/{region}/subnetworks/{name}"
+    url = f"{COMPUTE_API}/projects/{project}/regions/{region}/subnetworks/{name}"
     action = f"look up the subnet {name} in {region}"
     found = call_google("GET", url, action, waiter=waiter)
     with reading(action):
@@ -50,7 +48,7 @@ def subnet_problems(
 def _nats(
     project: str, region: str, network: str, waiter: Waiter | None
 ) -> Iterator[dict[str, Any]]:
-    url = f"{_COMPUTE}/projects/{project}/aggregated/routers"
+    url = f"{COMPUTE_API}/projects/{project}/aggregated/routers"
     for page in pages(url, f"list the routers in {project}", waiter=waiter):
         for router in page.get("items", {}).get(f"regions/{region}", {}).get("routers", ()):
             if router.get("network") == network:

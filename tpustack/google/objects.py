@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import quote
 
-from tpustack.google.errors import Cause, CloudError
+from tpustack.google.errors import Cause, CloudError, ignoring
 from tpustack.google.transport import call_for_bytes, call_google, pages, reading
 
 _STORAGE = "https://storage.googleapis.com"
@@ -13,13 +13,9 @@ ABSENT = "0"
 
 
 def generation_of(bucket: str, name: str) -> str:
-    try:
-        with reading(action := f"read gs://{bucket}/{name}"):
-            return str(call_google("GET", _url(bucket, name), action)["generation"])
-    except CloudError as error:
-        if error.cause is Cause.NOT_FOUND:
-            return ABSENT
-        raise
+    with ignoring(Cause.NOT_FOUND), reading(action := f"read gs://{bucket}/{name}"):
+        return str(call_google("GET", _url(bucket, name), action)["generation"])
+    return ABSENT
 
 
 def read_object(bucket: str, name: str) -> tuple[bytes | None, str]:
@@ -57,11 +53,8 @@ def write_object(bucket: str, name: str, content: bytes, replacing: str) -> None
 
 
 def delete_object(bucket: str, name: str) -> None:
-    try:
+    with ignoring(Cause.NOT_FOUND):
         call_google("DELETE", _url(bucket, name), f"delete gs://{bucket}/{name}")
-    except CloudError as error:
-        if error.cause is not Cause.NOT_FOUND:
-            raise
 
 
 def _url(bucket: str, name: str) -> str:

@@ -10,8 +10,8 @@ from typing import Any
 import tenacity
 
 from tpustack.base.errors import TpustackError
-from tpustack.google.errors import Cause, CloudError
-from tpustack.google.transport import call_google, google_session, reading
+from tpustack.google.errors import Cause, CloudError, ignoring
+from tpustack.google.transport import COMPUTE_API, call_google, google_session, reading
 
 _KEY_LIFE = 30 * 86400 * 10**6  # in microseconds
 _API = "https://oslogin.googleapis.com/v1"
@@ -111,7 +111,7 @@ def _is_on(metadata: dict[str, str], key: str) -> bool:
 
 
 def _project_metadata(project: str) -> dict[str, str]:
-    reply = _if_visible("GET", f"https://compute.googleapis.com/compute/v1/projects/{project}")
+    reply = _if_visible("GET", f"{COMPUTE_API}/projects/{project}")
     items = reply.get("commonInstanceMetadata", {}).get("items", ())
     return {item["key"]: item.get("value", "") for item in items}
 
@@ -135,9 +135,6 @@ def _policy_requires_it(project: str) -> bool:
 def _if_visible(
     verb: str, url: str, body: object = None, hidden: tuple[Cause, ...] = _HIDDEN
 ) -> dict[str, Any]:
-    try:
+    with ignoring(*hidden):
         return call_google(verb, url, _FIND_OUT, body=body)
-    except CloudError as error:
-        if error.cause in hidden:
-            return {}
-        raise
+    return {}

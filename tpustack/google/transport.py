@@ -26,6 +26,8 @@ from tpustack.google.outbound import find_proxy, proxy_for
 
 S = TypeVar("S", bound=requests.Session)
 
+COMPUTE_API = "https://compute.googleapis.com/compute/v1"
+
 _TIMEOUT = 30.0
 # Seconds to keep retrying. Rate limits are per minute, so they need more than one.
 _PATIENCE = {Cause.UNAVAILABLE: 45.0, Cause.RATE_LIMIT: 180.0}

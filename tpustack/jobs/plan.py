@@ -122,11 +122,9 @@ def plan_busy(
     return JobPlan(decision, steps, writes, has_keeper=True)
 
 
-def new_record(wanted: WantedJob, run: Run, state: str = "waiting") -> RunRecord:
-    declared = wanted.command, wanted.snapshot
-    return RunRecord(
-        new_run_id(), 0, state, *declared, launch=secrets.token_hex(8), variables=run.variables
-    )
+def new_record(wanted: WantedJob, run: Run) -> RunRecord:
+    first = new_run_id(), 0, "waiting", wanted.command, wanted.snapshot
+    return RunRecord(*first, launch=secrets.token_hex(8), variables=run.variables)
 
 
 def settled(run: Run, workers: Sequence[KeeperStatus]) -> RunRecord | None:

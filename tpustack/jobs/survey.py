@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any
 
 from tpustack.base.errors import BadInput, TpustackError, suggest
+from tpustack.base.times import format_time
 from tpustack.jobs.remote import ask, on_all, raise_any
 from tpustack.ssh.host import Host
 from tpustack.ssh.parallel import on_each
@@ -30,11 +30,13 @@ class JobListing:
     jobs: dict[str, dict[Host, KeeperStatus]] = field(default_factory=dict)
     errors: list[TpustackError] = field(default_factory=list)
 
-    def workers_of(self, name: str) -> dict[Host, KeeperStatus]:
-        if name not in self.jobs:
+    def require(self, name: str, declared: Iterable[str] = ()) -> None:
+        if name not in (names := {*self.jobs, *declared}):
             raise_any(self.errors)
-            raise BadInput(f"There is no job '{name}' there.{suggest(name, self.jobs)}")
-        return self.jobs[name]
+            raise BadInput(f"There is no job '{name}' there.{suggest(name, names)}")
+
+    def hosts_running(self, name: str) -> list[Host]:
+        return [host for host, status in self.jobs.get(name, {}).items() if status["alive"]]
 
 
 def survey(hosts: Sequence[Host], connections: Connections) -> JobListing:
@@ -73,10 +75,6 @@ def describe(name: str, workers: Mapping[Host, KeeperStatus]) -> list[dict[str, 
     return [_describe_start(name, each) for each in starts.values()]
 
 
-def as_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def _describe_start(name: str, workers: Mapping[Host, KeeperStatus]) -> dict[str, Any]:
     def state_of(status: KeeperStatus) -> str:
         return str(status.get("outcome") or status["state"])
@@ -87,7 +85,7 @@ def _describe_start(name: str, workers: Mapping[Host, KeeperStatus]) -> dict[str
         "state": state_of(telling),
         "reason": telling.get("reason"),
         "command": telling["command"],
-        "started": as_time(telling["started"]),
+        "started": format_time(telling["started"]),
         "run_id": telling["runId"],
         "attempt": telling["attempt"],
         "workers": {host.name: _describe_worker(status) for host, status in workers.items()},

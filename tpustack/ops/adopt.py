@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tpustack.base.errors import BadInput, TpustackError
-from tpustack.base.notices import Notify, to_stderr
+from tpustack.base.notices import to_stderr
 from tpustack.base.pulumi_files import adoption_key
 from tpustack.base.stack_file import stack_document
 from tpustack.catalog import accelerator, region_of
@@ -39,17 +39,9 @@ class Adoption:
     notes: list[str]
 
 
-def adopt(
-    key: str,
-    name: str,
-    zone: str,
-    stack: str | None = None,
-    *,
-    start: Path | None = None,
-    notify: Notify = to_stderr,
-) -> Adoption:
+def adopt(key: str, name: str, zone: str, stack: str | None = None) -> Adoption:
     """Touches nothing in the cloud. The next `up` labels the TPU, if it is still the same one."""
-    project = find_project(start)
+    project = find_project()
     stack = project.choose_stack(stack)
     file = project.stack_file(stack)
     document = stack_document(file)
@@ -61,7 +53,7 @@ def adopt(
     findings.warnings_or_raise()
 
     holding = find_adoptable(document["project"], zone, name)
-    opened = open_stack(project, stack, notify)
+    opened = open_stack(project, stack, to_stderr)
     opened.create_if_missing()
     state = opened.read_state()
     _refuse_if_taken(key, holding, state)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from tpustack.base.notices import Notify, to_stderr
 from tpustack.base.parallel import parallel_map
 from tpustack.engine.handle import Stack, open_deployed_stack
 from tpustack.engine.state import SLICE
@@ -20,8 +19,8 @@ _LOOKS_PER_READING_OF_STATE = 12
 
 
 class StackEvents:
-    def __init__(self, stack: str | None = None, notify: Notify = to_stderr) -> None:
-        self._stack: Stack = open_deployed_stack(stack, None, notify)
+    def __init__(self, stack: str | None = None) -> None:
+        self._stack: Stack = open_deployed_stack(stack)
         self.stack = self._stack.name
         self._tpus: list[Properties] = self._stack.read_state().outputs_of(SLICE)
 

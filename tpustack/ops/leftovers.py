@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.names import stack_digest
-from tpustack.base.notices import Notify, to_stderr
+from tpustack.base.notices import to_stderr
 from tpustack.base.parallel import parallel_map
 from tpustack.base.stack_file import stack_document
 from tpustack.base.waiting import Waiter
@@ -68,15 +67,13 @@ class Leftovers:
     """Zones that did not answer, and deletions that failed."""
 
 
-def find_leftovers(
-    stack: str | None = None, *, start: Path | None = None, notify: Notify = to_stderr
-) -> Leftovers:
+def find_leftovers(stack: str | None = None) -> Leftovers:
     """In the stack's Google Cloud project. The TPUs of its sister stacks are known too."""
-    opened = open_deployed_stack(stack, start, notify)
+    opened = open_deployed_stack(stack)
     projects = {claim.project for claim in _claims(opened)} or {_declared(opened)}
     tpus, errors = [], []
     for project in sorted(projects):
-        listing = list_project(project, Waiter(warn=notify))
+        listing = list_project(project, Waiter(warn=to_stderr))
         errors += [f"{zone} was not listed: {why}" for zone, why in listing.unreachable.items()]
         tpus += listing.tpus
     claims = _claims_by_stack(opened)  # afterwards, so that what an `up` just made is in them
@@ -88,17 +85,15 @@ def find_leftovers(
     return Leftovers(found, errors)
 
 
-def delete_leftovers(
-    leftovers: Leftovers, chosen: Sequence[Leftover], notify: Notify = to_stderr
-) -> Leftovers:
+def delete_leftovers(leftovers: Leftovers, chosen: Sequence[Leftover]) -> Leftovers:
     """State needs no change: the next `up` or `heal` finds a dead TPU missing, and asks again."""
-    waiter, errors = Waiter(warn=notify), list(leftovers.errors)
+    waiter, errors = Waiter(warn=to_stderr), list(leftovers.errors)
 
     def delete(each: Leftover) -> Leftover:
         if each not in chosen:
             return each
         tpu = each.tpu
-        notify(f"Deleting {tpu}.")
+        to_stderr(f"Deleting {tpu}.")
         try:
             if each.is_lost and tpu.owner_id:
                 claim = Claim(

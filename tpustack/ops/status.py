@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tpustack.base.errors import TpustackError
 from tpustack.base.notices import Notify, to_stderr
@@ -81,19 +80,17 @@ class Status:
     """Of all whose price is known."""
 
 
-def status(
-    stack: str | None = None, *, start: Path | None = None, notify: Notify = to_stderr
-) -> Status:
-    opened = open_deployed_stack(stack, start, notify)
+def status(stack: str | None = None) -> Status:
+    opened = open_deployed_stack(stack)
     state = opened.read_state()
     for warning in left_behind(opened.project):
-        notify(warning)
+        to_stderr(warning)
     proxies = {proxy["machine"]["key"]: _proxy_status(proxy, state) for proxy in proxies_in(state)}
     bucket = next(filter(None, map(watcher_bucket, state.outputs_of(SLICE))), None)
     watcher = watcher_status(bucket, time.time()) if bucket else None
     if watcher and watcher.problem:
-        notify(f"warning: The watcher: {watcher.problem}")
-    tpus = tpus_in(state, notify, opened.store)
+        to_stderr(f"warning: The watcher: {watcher.problem}")
+    tpus = tpus_in(state, to_stderr, opened.store)
     per_hour = stack_per_hour((tpu.per_hour for tpu in tpus.values()), state)
     return Status(opened.name, tpus, dict(sorted(proxies.items())), watcher, per_hour)
 

@@ -107,7 +107,7 @@ class Lease:
     def _is_live(self, held: Document) -> bool:
         if held.get("expires", 0) <= self._now():
             return False
-        return held.get("host") != socket.gethostname() or _is_running(held["pid"])
+        return held.get("host") != socket.gethostname() or is_running(held["pid"])
 
     def _write(self, held: Document, version: str) -> bool:
         now = self._now()
@@ -122,7 +122,7 @@ class Lease:
             self.keep()
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error as error:

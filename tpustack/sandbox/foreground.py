@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from tpustack.base.waiting import signals_calling
 from tpustack.sandbox.session import Sandbox
 
 _GRACE_SECONDS = 30
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def run_in_foreground(sandbox: Sandbox, command: Sequence[str], cwd: Path | None = None) -> int:
@@ -25,11 +25,7 @@ def run_in_foreground(sandbox: Sandbox, command: Sequence[str], cwd: Path | None
     """
     shares_terminal = _has_terminal()
     received: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, *_ENDING_SIGNALS)
-    }
-    try:
+    with signals_calling(received.append, "SIGINT", "SIGTERM", "SIGHUP"):
         process = sandbox.popen(command, cwd, start_new_session=not shares_terminal)
         deadline = float("inf")
         while process.poll() is None:
@@ -41,9 +37,6 @@ def run_in_foreground(sandbox: Sandbox, command: Sequence[str], cwd: Path | None
             if time.monotonic() > deadline:
                 process.kill()
             time.sleep(0.02)
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 

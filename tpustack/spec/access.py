@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import base64
-import binascii
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from tpustack.base.errors import BadInput, Problem
+from tpustack.base.errors import BadInput
 from tpustack.base.yamlfile import read_text
 from tpustack.spec.base import Model, refuse
 from tpustack.spec.sources import Ranges, check_sources
@@ -72,15 +70,17 @@ class AccessSpec(Model):
 
 def read_public_keys(entry: str, base: Path) -> list[str]:
     """The keys that one entry of `keys` stands for, each `TYPE BASE64`."""
+    from tpustack.ssh.keys import is_public_key, without_comment
+
     is_inline = entry.startswith(_KEY_TYPE_PREFIXES) and " AAAA" in entry
     text = entry if is_inline or "PRIVATE KEY" in entry else _read_key_file(entry, base)
     name = "This" if text is entry else f"'{entry}'"
     if "PRIVATE KEY" in text:
         raise _bad_key(f"{name} is a private key. Name its .pub file instead.")
-    lines = [line.split() for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
-    if not lines or not all(map(_is_public_key, lines)):
+    lines = [line for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
+    if not lines or not all(map(is_public_key, lines)):
         raise _bad_key(f"{name} is not in the form 'ssh-ed25519 AAAA...', one key a line.")
-    return [" ".join(words[:2]) for words in lines]
+    return list(map(without_comment, lines))
 
 
 def _read_key_file(entry: str, base: Path) -> str:
@@ -90,13 +90,5 @@ def _read_key_file(entry: str, base: Path) -> str:
         raise _bad_key(f"'{entry}': {error.problems[0].message}") from None
 
 
-def _is_public_key(words: list[str]) -> bool:
-    try:
-        # The encoded key repeats its type, after four bytes of length.
-        return base64.b64decode(words[1], validate=True)[4:].startswith(words[0].encode())
-    except (IndexError, binascii.Error):
-        return False
-
-
 def _bad_key(message: str) -> BadInput:
-    return BadInput([Problem("bad-public-key", message)])
+    return BadInput.of("bad-public-key", message)

@@ -13,7 +13,7 @@ from tpustack.base.errors import suggest
 from tpustack.base.yamlfile import YamlList
 from tpustack.spec.base import Model, refuse
 from tpustack.spec.secrets import Variables
-from tpustack.spec.values import AsTyped, Distinct, Key, matching
+from tpustack.spec.values import AsTyped, Distinct, Key, VariableName, matching
 from tpustack.worker.venv.contents import NAME_PATTERN
 
 MOST_RUNS = 1000
@@ -36,7 +36,6 @@ _Values = Annotated[
         _values_as_typed, json_schema_input_type=list[str | float | bool] | str | float | bool
     ),
 ]
-_VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "bad-name", "a variable's name")]
 
 
 class JobSpec(Model):
@@ -58,7 +57,7 @@ class JobSpec(Model):
     """How often a run is tried again after a failure. A preemption is never counted."""
     after: Distinct[Key] = Field(default_factory=list)
     """Jobs of the same TPU that must have finished first."""
-    each: Annotated[dict[_VariableName, _Values], AsTyped] = Field(default_factory=dict)
+    each: Annotated[dict[VariableName, _Values], AsTyped] = Field(default_factory=dict)
     """Variables with lists of values. Every combination is a run of its own."""
 
     @field_validator("env", "each")

@@ -25,7 +25,7 @@ from tpustack.spec.network import NetworkSpec
 from tpustack.spec.playbooks import parse_use
 from tpustack.spec.proxy import ProxySpec
 from tpustack.spec.secrets import secret_names
-from tpustack.spec.software_checks import check_software
+from tpustack.spec.software_checks import check_tpu_software
 from tpustack.spec.storage import BucketSpec, DiskSpec
 from tpustack.spec.tpu import TpuSpec
 
@@ -85,7 +85,8 @@ def _all_playbooks(
         playbooks[key] = load_playbooks(entries, base, findings, ("tpus", key, "playbooks"))
     for key, tpu in spec.tpus.items():
         playbooks[key][:0] = load_playbooks(tpu.implied_playbooks, base, findings, ("tpus", key))
-    check_software(spec, playbooks, findings)
+    for key, tpu in spec.tpus.items():
+        check_tpu_software(tpu, playbooks[key], findings, ("tpus", key))
     for key in spec.proxies:
         playbooks[key] = load_playbooks("proxy", base, findings, ("proxies", key))
     return playbooks

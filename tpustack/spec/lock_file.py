@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpustack.base.errors import BadInput, Problem
+from tpustack.base.errors import BadInput
 from tpustack.base.files import write_whole
 from tpustack.base.yamlfile import read_text
 
@@ -34,7 +34,8 @@ def read_lock(path: Path) -> list[LockEntry]:
     try:
         document = json.loads(read_text(path))
         if document["format"] > _FORMAT:
-            raise _refusal(path, "It was written by a newer tpustack. Upgrade tpustack.")
+            message = "It was written by a newer tpustack. Upgrade tpustack."
+            raise BadInput.of("bad-lock", message, path)
         return [
             LockEntry(
                 each["venv"], tuple(each["declarations"]), each["python"], _pins(each["pins"])
@@ -43,7 +44,7 @@ def read_lock(path: Path) -> list[LockEntry]:
         ]
     except (ValueError, KeyError, TypeError):
         advice = "It is damaged, perhaps by a merge. Restore it, or delete it and run `lock`."
-        raise _refusal(path, advice) from None
+        raise BadInput.of("bad-lock", advice, path) from None
 
 
 def write_lock(path: Path, entries: list[LockEntry]) -> None:
@@ -54,7 +55,7 @@ def write_lock(path: Path, entries: list[LockEntry]) -> None:
     try:
         write_whole(path, json.dumps({"format": _FORMAT, "venvs": venvs}, indent=2) + "\n", 0o644)
     except OSError as error:
-        raise _refusal(path, f"It cannot be written: {error.strerror}.") from None
+        raise BadInput.of("bad-lock", f"It cannot be written: {error.strerror}.", path) from None
 
 
 def _pins(lines: list[str]) -> dict[str, str]:
@@ -62,7 +63,3 @@ def _pins(lines: list[str]) -> dict[str, str]:
     if not all(matches):
         raise ValueError
     return {match[1]: match[2] for match in matches if match}
-
-
-def _refusal(path: Path, message: str) -> BadInput:
-    return BadInput([Problem("bad-lock", message, str(path))])

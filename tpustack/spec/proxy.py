@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, fiel
 from tpustack.spec.base import Model, refuse
 from tpustack.spec.secrets import SecretReference
 from tpustack.spec.sources import Ranges, check_sources
-from tpustack.spec.values import AnyCase, Labels, OneOrMore, Zone, matching
+from tpustack.spec.values import AnyCase, Labels, MachineType, OneOrMore, Zone, matching
 
 SSH_PORT = 22
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -122,9 +122,7 @@ class ProxySpec(Model):
 
     zone: Zone | None = None
     """Where it runs. Default: the first TPU's first zone, chosen once, at creation."""
-    machine_type: Annotated[str, matching(r"[a-z0-9-]+", "bad-value", "a machine type")] = (
-        "e2-small"
-    )
+    machine_type: MachineType = "e2-small"
     """Its Compute Engine machine type."""
     labels: Labels = Field(default_factory=dict)
     """Labels besides the stack's."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from tpustack import catalog
-from tpustack.base.errors import BadInput, Problem, suggest
+from tpustack.base.errors import BadInput, suggest
 from tpustack.base.yamlfile import read_text
 from tpustack.spec.access import read_public_keys
 from tpustack.spec.base import holds_output
@@ -78,9 +78,9 @@ def read_certificates(entry: str, base: Path) -> str:
         text = entry if "-----BEGIN" in entry else read_text(base / Path(entry).expanduser())
     except BadInput as error:
         message = f"'{entry}': {error.problems[0].message}"
-        raise BadInput([Problem("bad-certificate", message)]) from None
+        raise BadInput.of("bad-certificate", message) from None
     if not (found := re.findall(_CERTIFICATE, text)):
-        raise BadInput([Problem("bad-certificate", "It holds no certificate in PEM form.")])
+        raise BadInput.of("bad-certificate", "It holds no certificate in PEM form.")
     return "\n".join(found) + "\n"
 
 

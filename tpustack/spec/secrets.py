@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from tpustack.spec.base import refuse
-from tpustack.spec.values import AsTyped, matching
+from tpustack.spec.values import AsTyped, VariableName
 
 
 def secret_name(value: object) -> str | None:
@@ -52,7 +52,7 @@ SecretReference = Annotated[
 ]
 Variables = Annotated[
     dict[
-        Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "bad-name", "a variable's name")],
+        VariableName,
         Annotated[
             str | dict[str, str],
             PlainValidator(

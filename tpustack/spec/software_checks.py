@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tpustack import catalog
 from tpustack.base.errors import Problem
@@ -14,19 +14,11 @@ from tpustack.playbook.load.loader import Playbook
 from tpustack.playbook.model import BUILTIN_FOLDER
 from tpustack.playbook.venv.plan import VenvPlan, venv_plans
 from tpustack.spec.base import holds_output
-from tpustack.spec.environment import EnvironmentSpec
 from tpustack.spec.findings import Findings, KeyPath
 from tpustack.spec.tpu import TpuSpec
 from tpustack.worker.venv.contents import choose_python, is_python
 
 _VLLM = BUILTIN_FOLDER / "vllm"
-
-
-def check_software(
-    spec: EnvironmentSpec, playbooks: Mapping[str, Sequence[Playbook]], findings: Findings
-) -> None:
-    for key, tpu in spec.tpus.items():
-        check_tpu_software(tpu, playbooks.get(key, ()), findings, ("tpus", key))
 
 
 def check_tpu_software(

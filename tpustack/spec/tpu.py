@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
 
 from tpustack import catalog
+from tpustack.catalog.pins import release_on_image
 from tpustack.spec.base import Model, holds_output, is_output, refuse
 from tpustack.spec.choice import (
     Api,
@@ -20,7 +21,6 @@ from tpustack.spec.choice import (
     Zones,
     has_queue,
 )
-from tpustack.spec.image_defaults import with_image_defaults
 from tpustack.spec.job import Jobs
 from tpustack.spec.playbooks import PlaybookUse, PlaybookUses
 from tpustack.spec.secrets import Variables
@@ -275,7 +275,17 @@ class TpuSpec(Model):
     @field_validator("playbooks")
     @classmethod
     def _fit_the_image(cls, uses: Any, info: ValidationInfo) -> Any:
-        return with_image_defaults(uses, info.data.get("runtime"))
+        """A legacy image has torch_xla installed, so there the playbook's defaults are its own."""
+        runtime = info.data.get("runtime")
+        if not isinstance(runtime, str) or (installed := release_on_image(runtime)) is None:
+            return uses
+        defaults = {"version": installed.version, "system_site_packages": True}
+        return [
+            replace(use, variables={**defaults, **use.variables})
+            if use.source == installed.framework
+            else use
+            for use in uses
+        ]
 
     @field_validator("roles")
     @classmethod

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from tpustack.spec.base import Model, refuse
 from tpustack.spec.secrets import SecretReference
 from tpustack.spec.times import Duration
-from tpustack.spec.values import Distinct, Zone, matching, not_empty, slug
+from tpustack.spec.values import Distinct, MachineType, Zone, not_empty, slug
 
 EventKind = Literal[
     "preempted",
@@ -51,9 +51,7 @@ class WatcherSpec(Model):
 
     zone: Zone | None = None
     """Where it runs. Default: the first TPU's first zone."""
-    machine_type: Annotated[str, matching(r"[a-z0-9-]+", "bad-value", "a machine type")] = (
-        "e2-small"
-    )
+    machine_type: MachineType = "e2-small"
     """Its Compute Engine machine type."""
 
 

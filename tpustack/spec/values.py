@@ -105,6 +105,8 @@ Zone = Annotated[
     AnyCase,
     matching(r"[a-z]+-[a-z]+\d+-[a-z][a-z0-9]*", "bad-zone", "a zone such as europe-west4-a"),
 ]
+MachineType = Annotated[str, matching(r"[a-z0-9-]+", "bad-value", "a machine type")]
+VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "bad-name", "a variable's name")]
 _LABEL_RULE = "up to 63 lowercase letters, digits, _ and -"
 Labels = Annotated[
     dict[

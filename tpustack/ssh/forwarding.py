@@ -65,12 +65,8 @@ class LocalForward:
     def __init__(
         self, connections: Connections, find_host: Callable[[], Host], port: int, say: Notify
     ) -> None:
-        self._connections, self._find_host, self._port, self._say = (
-            connections,
-            find_host,
-            port,
-            say,
-        )
+        self._connections, self._find_host = connections, find_host
+        self._port, self._say = port, say
         self.host = find_host()
         self._transport: paramiko.Transport = connections.open(self.host).transport
 

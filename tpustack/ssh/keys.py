@@ -28,6 +28,15 @@ def generate_key_pair() -> KeyPair:
     return KeyPair(private.decode(), public.decode())
 
 
+def is_public_key(text: str) -> bool:
+    try:
+        kind, encoded = text.split()[:2]
+        # The encoded key repeats its type, after four bytes of length.
+        return base64.b64decode(encoded, validate=True)[4:].startswith(kind.encode())
+    except ValueError:
+        return False
+
+
 def without_comment(public_key: str) -> str:
     return " ".join(public_key.split()[:2])
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import re
 import shlex
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tpustack.base.errors import BadInput
 from tpustack.ssh.addresses import parse_hosts
 from tpustack.ssh.host import Host
-from tpustack.ssh.keys import without_comment
+from tpustack.ssh.keys import is_public_key, without_comment
 
 _SERVICE = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|(\w[\w.-]*)):([0-9]{1,5})")
 
@@ -34,7 +32,12 @@ def parse_relay(text: str, key_file: Path, host_key: str) -> Host:
             replace(problem, message=problem.message.replace("-H:", "--relay:").split(" Write")[0])
             for problem in error.problems
         ) from None
-    return replace(relay, host_keys=(_host_key(host_key),))
+    if not is_public_key(host_key):
+        raise BadInput(
+            "--host-key is the proxy's public key in quotes, 'ssh-ed25519 AAAA...', as "
+            "`tpustack status` shows it."
+        )
+    return replace(relay, host_keys=(without_comment(host_key),))
 
 
 def plain_command(user: str, address: str, port: int, host_key: str) -> str:
@@ -48,16 +51,4 @@ def plain_command(user: str, address: str, port: int, host_key: str) -> str:
     return (
         f"echo {shlex.quote(f'{address} {host_key}')} > relay_known_hosts && ssh -N -i KEY_FILE "
         f"-o {' -o '.join(options)} -R 0.0.0.0:{port}:HOST:PORT {user}@{address}"
-    )
-
-
-def _host_key(text: str) -> str:
-    with suppress(ValueError):
-        kind, encoded = without_comment(text).split()
-        # The encoded key repeats its type, after four bytes of length.
-        if base64.b64decode(encoded, validate=True)[4:].startswith(kind.encode()):
-            return f"{kind} {encoded}"
-    raise BadInput(
-        "--host-key is the proxy's public key in quotes, 'ssh-ed25519 AAAA...', as "
-        "`tpustack status` shows it."
     )

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import FrameType
 
 from tpustack.base.errors import BadInput, ExitCode, TpustackError
+from tpustack.base.waiting import signals_calling
 from tpustack.google.outbound import proxy_for
 from tpustack.ssh.host import Host
 from tpustack.ssh.openssh import entries_for, pipe_command, write_config
@@ -67,16 +66,9 @@ def _plain_options(host: Host) -> list[str]:
 
 def _call(command: list[str]) -> int:
     """Outlives ssh whatever the signal, so that the copy of the key is removed."""
-    with subprocess.Popen(command) as process:
-
-        def pass_on(number: int, frame: FrameType | None) -> None:
-            process.terminate()
-
-        names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-        before = {name: signal.signal(getattr(signal, name), pass_on) for name in names}
-        try:
-            code = process.wait()
-        finally:
-            for name, handler in before.items():
-                signal.signal(getattr(signal, name), handler)
+    with (
+        subprocess.Popen(command) as process,
+        signals_calling(lambda _: process.terminate(), "SIGINT", "SIGTERM", "SIGHUP"),
+    ):
+        code = process.wait()
     return code if code >= 0 else ExitCode.INTERRUPTED

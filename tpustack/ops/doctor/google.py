@@ -11,7 +11,7 @@ from tpustack.base.waiting import Waiter
 from tpustack.catalog import region_of
 from tpustack.google.errors import Cause, CloudError
 from tpustack.google.networks import subnet_problems
-from tpustack.google.transport import call_google, google_session, token_request
+from tpustack.google.transport import COMPUTE_API, call_google, google_session, token_request
 from tpustack.ops.doctor.finding import Finding
 from tpustack.ops.doctor.permissions import roles_for
 from tpustack.spec.environment import EnvironmentSpec
@@ -53,7 +53,7 @@ def examine_project(project: str, specs: Sequence[EnvironmentSpec]) -> Iterator[
 
 
 def _network_quota(project: str) -> Iterator[Finding]:
-    url = f"https://compute.googleapis.com/compute/v1/projects/{project}"
+    url = f"{COMPUTE_API}/projects/{project}"
     try:
         quotas = ask("GET", url, f"read the quotas of {project}").get("quotas", ())
     except CloudError:

@@ -10,7 +10,7 @@ from typing import Any
 from tpustack.base.waiting import Waiter
 from tpustack.catalog import region_of
 from tpustack.google.errors import CloudError
-from tpustack.google.transport import pages
+from tpustack.google.transport import COMPUTE_API, pages
 from tpustack.ops.doctor.finding import Finding
 from tpustack.ops.doctor.google import ask
 from tpustack.spec.cost import proxy_regions
@@ -19,7 +19,6 @@ from tpustack.spec.naming import ENVIRONMENT_NAME, Naming
 from tpustack.spec.shared_vpc import rules_for_host
 from tpustack.spec.unattended import watcher_name
 
-_COMPUTE = "https://compute.googleapis.com/compute/v1"
 _NETWORK_USER = "roles/compute.networkUser"
 
 
@@ -58,7 +57,7 @@ def _attachment(project: str, host: str) -> Finding:
         f"{project} --host-project {host}"
     )
     try:
-        url = f"{_COMPUTE}/projects/{project}/getXpnHost"
+        url = f"{COMPUTE_API}/projects/{project}/getXpnHost"
         found = ask("GET", url, f"ask whether {project} is attached to {host}").get("name")
     except CloudError as error:
         return Finding("warning", "shared-vpc", _first_line(error), fix)
@@ -69,7 +68,7 @@ def _attachment(project: str, host: str) -> Finding:
 
 
 def _own_use(spec: EnvironmentSpec, host: str, regions: set[str]) -> Iterator[Finding]:
-    url = f"{_COMPUTE}/projects/{host}/aggregated/subnetworks/listUsable"
+    url = f"{COMPUTE_API}/projects/{host}/aggregated/subnetworks/listUsable"
     try:
         listed = _items(url, f"list the subnets of {host}", {"serviceProject": spec.project})
     except CloudError as error:
@@ -126,7 +125,9 @@ def _firewall(spec: EnvironmentSpec, host: str, naming: Naming) -> Iterator[Find
     network = spec.network.path_in(spec.project)
     wanted = list(rules_for_host(spec, naming))
     try:
-        rules = _items(f"{_COMPUTE}/projects/{host}/global/firewalls", f"read the rules of {host}")
+        rules = _items(
+            f"{COMPUTE_API}/projects/{host}/global/firewalls", f"read the rules of {host}"
+        )
     except CloudError as error:
         message = f"{_first_line(error)} The stack {naming.stack} needs these firewall rules."
     else:
@@ -147,7 +148,9 @@ def _ranges_in_use(spec: EnvironmentSpec) -> list[str]:
     regions = {*map(region_of, spec.zones), *_regions_of_vms(spec)}
     subnets = [spec.network.subnet_in(region, spec.project) for region in regions]
     with suppress(CloudError):
-        return [ask("GET", f"{_COMPUTE}/{each}", f"read {each}")["ipCidrRange"] for each in subnets]
+        return [
+            ask("GET", f"{COMPUTE_API}/{each}", f"read {each}")["ipCidrRange"] for each in subnets
+        ]
     return []
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tpustack.ops.doctor.finding import Finding
 from tpustack.playbook.load.loader import load_playbook
+from tpustack.playbook.run.display import by_text
 from tpustack.playbook.run.runner import Event, run_playbooks
 from tpustack.ssh.host import Host
 from tpustack.worker.system.chips import IMAGE_SERVICE, LOCK_FILE
@@ -119,9 +120,7 @@ def compare_versions(venvs: Mapping[str, Mapping[str, Mapping[str, str]]]) -> It
         if lacking := [host for host in venvs if host not in having]:
             differences.append(f"The venv {name} is missing on {', '.join(lacking)}.")
         for package in sorted({package for versions in having.values() for package in versions}):
-            hosts: dict[str, list[str]] = {}
-            for host, versions in having.items():
-                hosts.setdefault(versions.get(package, "missing"), []).append(host)
+            hosts = by_text({host: own.get(package, "missing") for host, own in having.items()})
             if len(hosts) > 1:
                 spread = "; ".join(f"{key} on {', '.join(each)}" for key, each in hosts.items())
                 differences.append(f"In the venv {name}, {package} is {spread}.")

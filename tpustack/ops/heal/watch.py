@@ -5,11 +5,11 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable
-from datetime import datetime, timezone
 from typing import NoReturn
 
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError
 from tpustack.base.notices import Notify, to_stderr
+from tpustack.base.times import format_time
 from tpustack.ops.heal.findings import HealReport
 
 _LONGEST_BACK_OFF = 600.0
@@ -36,14 +36,10 @@ def watch(
             delay = interval
         else:
             delay = min(delay * 2, max(interval, _LONGEST_BACK_OFF))
-            notify(f"{timestamp()} Trying again in about {delay:g} s.")
+            notify(f"{format_time()} Trying again in about {delay:g} s.")
             _forget_credentials()
         # Watchers that were started together should not keep calling together.
         sleep(delay * random.uniform(0.9, 1.1))
-
-
-def timestamp() -> str:
-    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _attempt(
@@ -55,7 +51,7 @@ def _attempt(
         # Later on, bad input is a file in the middle of an edit or a checkout.
         if isinstance(error, Cancelled) or (isinstance(error, BadInput) and not has_started):
             raise
-        notify(f"{timestamp()} {error}")
+        notify(f"{format_time()} {error}")
         return None
 
 

@@ -45,7 +45,7 @@ def stop(
     grace: float,
     notify: Notify,
 ) -> None:
-    running = [host for host, each in found.jobs.get(name, {}).items() if each["alive"]]
+    running = found.hosts_running(name)
     keys = {host.tpu.get("key", "") for host in running}
     if keys:  # where it runs tells which is meant
         groups = (g for g in declaring(name, sites) if any(site.key in keys for site in g))
@@ -126,7 +126,7 @@ def restart(
         notify(f"'{name}' goes on with the newer code that `up` has applied.")
     # The records come first. A job that seemed to have ended could lose its TPU to `when_done`.
     _rewrite(store, again)
-    running = [host for host, each in found.jobs.get(name, {}).items() if each["alive"]]
+    running = found.hosts_running(name)
     if running and (fresh or not store.each):
         notify(f"Stopping '{name}'. It has {GRACE_SECONDS} s to save its work.")
         stop_job(name, running, connections, GRACE_SECONDS, "interrupted")

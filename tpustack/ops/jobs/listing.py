@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from tpustack.base.errors import BadInput, TpustackError, suggest
+from tpustack.base.errors import TpustackError
 from tpustack.base.notices import to_stderr
+from tpustack.base.times import format_time
 from tpustack.jobs.progress import JobProgress, progress_of
 from tpustack.jobs.record import Run
-from tpustack.jobs.remote import raise_any
-from tpustack.jobs.survey import JobListing, as_time, describe
+from tpustack.jobs.survey import JobListing, describe
 from tpustack.ops.jobs.sites import JobSite, declared_names, declaring, hosts_of
 
 Entry = dict[str, Any]
-
-
-def require_job(name: str, sites: Sequence[JobSite], found: JobListing) -> None:
-    if name not in (names := {*found.jobs, *declared_names(sites)}):
-        raise_any(found.errors)
-        raise BadInput(f"There is no job '{name}' there.{suggest(name, names)}")
 
 
 def list_jobs(sites: Sequence[JobSite], found: JobListing, only: str | None = None) -> list[Entry]:
@@ -57,7 +51,7 @@ def _declared(progress: JobProgress, group: Sequence[JobSite], starts: Sequence[
         "state": progress.state,
         "reason": progress.reason,
         "command": job["command"],
-        "started": as_time(min(started)) if started else None,
+        "started": format_time(min(started)) if started else None,
         "run_id": progress.run_id,
         "attempt": progress.attempt,
         "workers": {},

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tpustack.base.errors import Unreachable
-from tpustack.base.notices import to_stderr
 from tpustack.engine.applied import records_in
 from tpustack.engine.handle import open_deployed_stack
-from tpustack.engine.state import SLICE, State
+from tpustack.engine.state import SLICE
 from tpustack.ops.targets import Target, hosts_in, parse_target, with_live_workers
 from tpustack.reconcile.record import Record, Software
 from tpustack.reconcile.values import Properties
@@ -31,21 +30,18 @@ class JobSite:
     target: Target | None = None
 
 
-def sites_in_stack(target: str | None, stack: str | None) -> list[JobSite]:
+def sites_in_stack(where: str | None, stack: str | None) -> list[JobSite]:
     """With no target, every TPU."""
-    parsed = None if target is None else parse_target(target)
-    opened = open_deployed_stack(stack, None, to_stderr)
-    return sites_in(opened.read_state(secrets=True), parsed, opened.name)
-
-
-def sites_in(state: State, target: Target | None, stack: str) -> list[JobSite]:
+    target = None if where is None else parse_target(where)
+    opened = open_deployed_stack(stack)
+    state = opened.read_state(secrets=True)
     live = with_live_workers(state)
     now = {tpu["ownerId"]: tpu for tpu in live.outputs_of(SLICE)}
     records = [each for each in records_in(state) if target is None or each.key == target.key]
     chosen = None
     if target:
         try:
-            chosen = hosts_in(live, target, stack)
+            chosen = hosts_in(live, target, opened.name)
         except Unreachable:
             if not records[0].jobs:
                 raise

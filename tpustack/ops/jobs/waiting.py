@@ -12,7 +12,6 @@ from tpustack.google.errors import UNANSWERED, CloudError
 from tpustack.jobs.progress import headline, progress_of
 from tpustack.jobs.remote import ask, on_all, raise_any
 from tpustack.jobs.survey import describe, survey
-from tpustack.ops.jobs.listing import require_job
 from tpustack.ops.jobs.sites import JobSite, declaring, hosts_of
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def by_records(
 def on_workers(name: str, sites: Sequence[JobSite], connections: Connections) -> list[Ending]:
     """For a job that was started by hand, and so is lost with its workers."""
     found = survey(hosts_of(sites), connections)
-    require_job(name, sites, found)
+    found.require(name)
     hosts = list(found.jobs[name])
     try:
         raise_any(found.errors)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tpustack.base.errors import ExitCode, TpustackError
@@ -13,6 +13,7 @@ from tpustack.worker.probe.readings import Reading
 
 _AT_WORK_PERCENT = 20
 _STRAGGLER_SHARE = 0.75
+_FIRST_WAIT_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,20 @@ class Board:
             workers = [self._unless_stale(worker) for worker in self._workers.values()]
             notes = dict.fromkeys(note for each in self._notes.values() for note in each)
         return Frame(self._source, with_stragglers(workers), list(notes))
+
+    def when_all_have_answered(self) -> Frame:
+        while not self.has_heard_all.wait(1):  # Windows delivers no Ctrl-C to an endless wait
+            pass
+        return self.snapshot()
+
+    def every(self, interval: float, duration: float | None) -> Iterator[Frame]:
+        """A slow worker holds the first one up only briefly, and is unknown until it answers."""
+        self.has_heard_all.wait(_FIRST_WAIT_SECONDS)
+        end = time.monotonic() + (float("inf") if duration is None else duration)
+        yield self.snapshot()
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(interval, left))
+            yield self.snapshot()
 
     def _unless_stale(self, worker: WorkerRow) -> WorkerRow:
         now = time.monotonic()

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, timezone
 from typing import Any
 
+from tpustack.base.times import format_time
 from tpustack.ops.top.board import Frame, WorkerRow
 from tpustack.worker.probe.readings import UNKNOWN, amount_text, percent_text
 
 
 def as_json(snapshot: Frame) -> dict[str, Any]:
     workers = [_worker(worker) for worker in snapshot.workers]
-    return {"time": _now(), "source": snapshot.source, "workers": workers, "notes": snapshot.notes}
+    return {
+        "time": format_time(),
+        "source": snapshot.source,
+        "workers": workers,
+        "notes": snapshot.notes,
+    }
 
 
 def _worker(worker: WorkerRow) -> dict[str, Any]:
@@ -42,7 +47,7 @@ def _bytes(name: str, used: float | None, whole: float | None) -> dict[str, int 
 
 
 def as_lines(snapshot: Frame) -> Iterator[str]:
-    now, width = _now(), max(len(worker.name) for worker in snapshot.workers)
+    now, width = format_time(), max(len(worker.name) for worker in snapshot.workers)
     for worker in snapshot.workers:
         reading = worker.reading
         chips = " ".join(percent_text(chip.duty_percent) for chip in reading.chips)
@@ -67,7 +72,3 @@ def holders_text(worker: WorkerRow) -> str:
 
 def error_text(worker: WorkerRow) -> str:
     return " ".join(str(worker.error).split())
-
-
-def _now() -> str:
-    return f"{datetime.now(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"

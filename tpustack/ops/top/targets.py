@@ -13,11 +13,10 @@ _GCLOUD_KEY = "~/.ssh/google_compute_engine"
 
 
 def workers_of_stack(name: str | None) -> list[Host]:
-    from tpustack.base.notices import to_stderr
     from tpustack.engine.handle import open_deployed_stack
     from tpustack.ops.targets import every_host
 
-    stack = open_deployed_stack(name, None, to_stderr)
+    stack = open_deployed_stack(name)
     if hosts := [host for host in every_host(stack.read_state(secrets=True)) if host.tpu]:
         return hosts
     raise Unreachable(f"Stack '{stack.name}' has no workers. Run `tpustack up -s {stack.name}`.")

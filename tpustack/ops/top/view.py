@@ -8,13 +8,21 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from tpustack.ops.top.bars import ALARM, DUTY, FAINT, HOST, MEMORY, bar
 from tpustack.ops.top.board import Frame, WorkerRow
 from tpustack.ops.top.report import error_text, holders_text
-from tpustack.worker.probe.readings import amount_text, mean, memory_of, percent_text, share
+from tpustack.worker.probe.readings import (
+    UNKNOWN,
+    amount_text,
+    mean,
+    memory_of,
+    percent_text,
+    share,
+)
 
 _SOURCES = {"ssh": "over SSH", "cloud": "Cloud Monitoring, up to 5 min old"}
+DUTY, MEMORY, HOST, FAINT, ALARM = "green", "yellow", "blue", "bright_black", "bold red"
 _GAP = "  "
+_FIGURE_WIDTH = 5
 _HOLDER_WIDTH = 28
 _NARROWEST_BAR, _WIDEST_BAR = 9, 25
 _MOST_NAMED = 6
@@ -138,3 +146,15 @@ def _grid(workers: Sequence[WorkerRow], width: int, rows: int) -> Iterator[Text]
 
 def _urgency(worker: WorkerRow) -> tuple[bool, bool, bool]:
     return not worker.error, not worker.is_straggler, worker.reading.busy_percent is not None
+
+
+def bar(percent: float | None, colour: str, width: int, otherwise: str = UNKNOWN) -> Text:
+    """An unknown value has no bar at all, so that it cannot be taken for 0."""
+    if percent is None:
+        return Text.assemble(
+            (f"{otherwise:<{width}.{width}}", FAINT if otherwise == UNKNOWN else "")
+        )
+    length = width - _FIGURE_WIDTH
+    full = round(length * min(max(percent, 0), 100) / 100)
+    figure = f"{percent_text(percent):>{_FIGURE_WIDTH}}"
+    return Text.assemble(("■" * full, colour), ("·" * (length - full), FAINT), figure)
