@@ -18,7 +18,7 @@ from tests.components.edits import (
 )
 from tests.components.model_engine import ACCOUNT, NETWORK, ModelEngine
 from tpustack.engine.losses import BUCKET, DISK, loss_of
-from tpustack.engine.state import SLICE
+from tpustack.engine.state import SLICE, Resource
 
 pytestmark = pytest.mark.slow
 
@@ -128,7 +128,8 @@ def test_a_tpu_that_a_killed_run_never_recorded_is_named_by_its_claim(engine):
 
 def test_a_tpu_that_a_heal_may_have_brought_back_for_its_jobs_is_a_loss():
     def loss(**outputs):
-        return loss_of({"type": SLICE, "urn": "", "outputs": {"phase": "released", **outputs}})
+        urn, outputs = f"urn:pulumi:dev::p::{SLICE}::a", {"phase": "released", **outputs}
+        return loss_of(Resource({"type": SLICE, "urn": urn, "outputs": outputs}))
 
     when_done = {"jobs": [{"name": "fit"}]}
     assert "will be lost" in loss(release=when_done)

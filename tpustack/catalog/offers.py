@@ -22,61 +22,33 @@ def refusals_of(
     """Why this cannot be had, by the environment file's key that is at fault."""
     if api not in API_NAMES:
         return {"api": f"There is no API '{api}'. Choose from: {', '.join(API_NAMES)}."}
-    generation, is_compute, is_flex = (
-        accelerator.generation,
-        api == "compute",
-        capacity == "flex-start",
-    )
-    rules = [
-        (
-            "api",
-            api not in accelerator.runtimes,
-            f"{API_NAMES[api]} has no {generation}. Set `api: {accelerator.api}`.",
-        ),
-        (
-            "slices",
-            is_compute and slices > 1,
-            "Compute Engine has no multislice. Use one larger slice, or a type with `api: tpu`.",
-        ),
-        (
-            "capacity",
-            is_compute and capacity == "preemptible",
-            "Compute Engine has no preemptible TPUs. Use spot.",
-        ),
-        (
-            "capacity",
-            is_compute and capacity == "reserved" and reservation is None,
-            "Compute Engine needs the reservation's name. Set `reservation`.",
-        ),
-        (
-            "capacity",
-            is_flex and max_run is None,
-            "A flex-start run needs a length. Set `max_run`, such as 3d.",
-        ),
-        (
-            "capacity",
-            is_flex and generation in _WITHOUT_FLEX_START,
-            f"There is no flex-start for {generation}. It needs v5e or later.",
-        ),
-        (
-            "max_run",
-            max_run is not None and max_run not in _RUN_SECONDS,
-            "A flex-start run lasts from 10m to 7d.",
-        ),
-        (
-            "max_run",
-            max_run is not None and not is_flex,
-            "`max_run` is only for `capacity: flex-start`. Any other TPU takes `expires`.",
-        ),
-        (
-            "boot_disk_gb",
-            boot_disk_gb is not None and boot_disk_gb not in _BOOT_DISK_GB,
-            f"A boot disk has from {_BOOT_DISK_GB[0]} to {_BOOT_DISK_GB[-1]} GB.",
-        ),
-        (
-            "boot_disk_gb",
-            boot_disk_gb is not None and not is_compute,
-            "The Cloud TPU API gives every worker the same boot disk. This needs `api: compute`.",
-        ),
-    ]
-    return {key: reason for key, is_broken, reason in rules if is_broken}
+    generation, is_flex = accelerator.generation, capacity == "flex-start"
+    found = {}  # of two reasons for one key, the later is given
+    if api not in accelerator.runtimes:
+        found["api"] = f"{API_NAMES[api]} has no {generation}. Set `api: {accelerator.api}`."
+    if api == "compute" and slices > 1:
+        found["slices"] = (
+            "Compute Engine has no multislice. Use one larger slice, or a type with `api: tpu`."
+        )
+    if api == "compute" and capacity == "preemptible":
+        found["capacity"] = "Compute Engine has no preemptible TPUs. Use spot."
+    if api == "compute" and capacity == "reserved" and reservation is None:
+        found["capacity"] = "Compute Engine needs the reservation's name. Set `reservation`."
+    if is_flex and max_run is None:
+        found["capacity"] = "A flex-start run needs a length. Set `max_run`, such as 3d."
+    if is_flex and generation in _WITHOUT_FLEX_START:
+        found["capacity"] = f"There is no flex-start for {generation}. It needs v5e or later."
+    if max_run is not None and max_run not in _RUN_SECONDS:
+        found["max_run"] = "A flex-start run lasts from 10m to 7d."
+    if max_run is not None and not is_flex:
+        found["max_run"] = (
+            "`max_run` is only for `capacity: flex-start`. Any other TPU takes `expires`."
+        )
+    if boot_disk_gb is not None and boot_disk_gb not in _BOOT_DISK_GB:
+        least, most = _BOOT_DISK_GB[0], _BOOT_DISK_GB[-1]
+        found["boot_disk_gb"] = f"A boot disk has from {least} to {most} GB."
+    if boot_disk_gb is not None and api != "compute":
+        found["boot_disk_gb"] = (
+            "The Cloud TPU API gives every worker the same boot disk. This needs `api: compute`."
+        )
+    return found

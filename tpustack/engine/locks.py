@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import getpass
 import json
-import os
 import re
 import socket
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,8 +25,13 @@ class LockOwner:
 
     @property
     def is_local(self) -> bool:
+        import psutil
+
         # Laptops often share a host name, so the user must match too. Windows adds a domain.
-        return self.host == socket.gethostname() and self.user.rpartition("\\")[2] == _user_name()
+        theirs, ours = (
+            name.rpartition("\\")[2] for name in (self.user, psutil.Process().username())
+        )
+        return self.host == socket.gethostname() and theirs == ours
 
     @property
     def is_dead(self) -> bool:
@@ -55,14 +57,3 @@ def holders_on_disk(stack: Stack) -> list[LockOwner]:
             lock = json.loads(file.read_bytes())
             holders.append(LockOwner(lock["username"], lock["hostname"], lock["pid"]))
     return holders
-
-
-def _user_name() -> str:
-    if sys.platform != "win32":
-        import pwd
-
-        with suppress(KeyError):
-            return pwd.getpwuid(os.getuid()).pw_name
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return ""

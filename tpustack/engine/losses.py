@@ -9,14 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tpustack.engine.state import CLAIM, SLICE, Record, State, name_in, reveal
+from tpustack.engine.state import CLAIM, JOB, SLICE, Record, Resource, State, name_in
 
 BUCKET, DISK = "gcp:storage/bucket:Bucket", "gcp:compute/disk:Disk"
 LOST = "will be lost"
 """In every warning of a loss, the provider's too."""
 
 _ACCOUNT, _NETWORK = "gcp:serviceaccount/account:Account", "gcp:compute/network:Network"
-_JOB = "tpustack:index:Job"
 _OURS = {f"tpustack:index:{n}" for n in ("Environment", "Network", "ProxyVm", "Storage", "TpuVm")}
 _ON_A_TPU = (
     f"its running jobs and everything on its workers' disks {LOST}, and its capacity may not come "
@@ -55,7 +54,7 @@ class Review:
 
 def review(state: State, declared: Sequence[Declared], *, is_preview: bool = True) -> Review:
     """For the moment between a run's last creation and its first deletion."""
-    recorded = {resource["urn"] for resource in state.resources}
+    recorded = {resource.urn for resource in state.resources}
     newcomers = [each.tpu for each in declared if each.tpu and each.urn not in recorded]
     leaving = list(_leaving(state, declared))
     warnings, refusals = [], []
@@ -63,10 +62,10 @@ def review(state: State, declared: Sequence[Declared], *, is_preview: bool = Tru
         if refusal := _still_wanted(resource, declared, newcomers):
             refusals.append(refusal)
         elif warning := loss_of(resource):
-            if resource["type"] == SLICE and any(_is_recounted(resource, t) for t in newcomers):
+            if resource.type == SLICE and any(_is_recounted(resource, t) for t in newcomers):
                 warning += " Adding or removing `count` gives a TPU another name."
-            elif resource["type"] == SLICE and newcomers:
-                warning += f" If you only renamed it, write `name: {_outputs(resource)['name']}`."
+            elif resource.type == SLICE and newcomers:
+                warning += f" If you only renamed it, write `name: {resource.outputs['name']}`."
             warnings.append(warning)
     failed = sorted({name_in(each.urn) for each in declared if each.has_failed})
     if failed and warnings:  # `--continue-on-error` would go on to the deletions
@@ -77,19 +76,19 @@ def review(state: State, declared: Sequence[Declared], *, is_preview: bool = Tru
     if refusals and not is_preview:
         # The engine forgets at once what a read takes the place of.
         read = {each.urn for each in declared if each.is_read}
-        forgotten = [{**each, "retainOnDelete": True} for each in leaving if each["urn"] in read]
-        warnings = list(filter(None, map(loss_of, forgotten)))
+        losses = (loss_of(each, is_forgotten=True) for each in leaving if each.urn in read)
+        warnings = list(filter(None, losses))
     return Review(sorted(warnings), sorted(refusals))
 
 
-def loss_of(resource: Record) -> str | None:
+def loss_of(resource: Resource, *, is_forgotten: bool = False) -> str | None:
     """What it costs that a resource of the state is deleted or replaced, if anything."""
-    outputs = _outputs(resource)
-    if resource["type"] not in _HELD or resource.get("external"):
+    outputs = resource.outputs
+    if resource.type not in _HELD or resource.is_external:
         return None
-    if _stays_released(outputs) or "tpustack:index:Watcher$" in resource["urn"]:
+    if _stays_released(outputs) or resource.is_inside("tpustack:index:Watcher"):
         return None
-    if not resource.get("retainOnDelete"):
+    if not (resource.is_retained or is_forgotten):
         return f"This deletes {_title(resource)}: {_HELD[resource['type']][1]}."
     again = f" To keep using it, declare it with `existing: {outputs.get('name')}`."
     return (
@@ -107,19 +106,19 @@ def _stays_released(outputs: Record) -> bool:
 def review_user(state: State, name: str, user: str) -> Review:
     """For the moment before the Slice `name` is given `user`: a worker's work is in one home."""
     for tpu in state.resources:
-        if tpu["type"] != SLICE or name_in(tpu["urn"]) != name:
+        if tpu.type != SLICE or tpu.name != name:
             continue
-        outputs = _outputs(tpu)
+        outputs = tpu.outputs
         access = outputs.get("access") or {}
         before = access.get("user") or user
         if before == user or access.get("osLogin") or outputs.get("enabled") is False:
             continue
         jobs = [
-            _outputs(job)["name"]
+            job.outputs["name"]
             for job in state.resources
-            if job["type"] == _JOB and job["parent"] == tpu["parent"]
+            if job.type == JOB and job.parent == tpu.parent
             # Where state shows no workers, a heal may have started the job since.
-            if _outputs(job).get("hasRun") or not outputs.get("workers")
+            if job.outputs.get("hasRun") or not outputs.get("workers")
         ]
         change = f"`access.user` of {_title(tpu)} changes from {before} to {user}"
         if jobs:
@@ -135,50 +134,47 @@ def review_user(state: State, name: str, user: str) -> Review:
     return Review()
 
 
-def _leaving(state: State, declared: Sequence[Declared]) -> Iterator[Record]:
+def _leaving(state: State, declared: Sequence[Declared]) -> Iterator[Resource]:
     """What our components made and the engine now drops. It refuses by itself what is protected."""
     by_urn = {each.urn: each for each in declared}
     # What is read or imported has the id of another URN of the state without being its alias.
     under_an_alias = {(d.type, d.id) for d in declared if not d.is_read and not d.is_imported}
-    slices = {_outputs(r).get("ownerId"): r for r in state.resources if r["type"] == SLICE}
+    slices = {r.outputs.get("ownerId"): r for r in state.resources if r.type == SLICE}
     for resource in state.resources:
-        parents = resource["urn"].split("::")[2].split("$")[:-1]
-        if not resource.get("custom") or resource.get("protect") or _OURS.isdisjoint(parents):
+        if not resource.is_custom or resource.is_protected or not resource.is_inside(*_OURS):
             continue
-        successor = by_urn.get(resource["urn"])
-        if resource.get("delete"):  # replaced by an earlier run, which did not get to delete it
-            stays = resource["type"] == CLAIM
+        successor = by_urn.get(resource.urn)
+        if resource.is_superseded:  # replaced by an earlier run, which did not get to delete it
+            stays = resource.type == CLAIM
         elif successor is None:
-            stays = (resource["type"], resource["id"]) in under_an_alias
+            stays = (resource.type, resource.id) in under_an_alias
         else:  # the provider speaks for a TPU that it replaces, since that is deleted first
-            stays = (
-                successor.id == resource["id"] or successor.has_failed or successor.type == CLAIM
-            )
+            stays = successor.id == resource.id or successor.has_failed or successor.type == CLAIM
         # A TPU goes with its Claim, also one that a killed run never recorded.
-        if not stays and resource["type"] == CLAIM:
-            yield slices.get(resource["id"], resource)
-        elif not stays and resource["type"] != SLICE and not _is_kept_on(resource, declared):
+        if not stays and resource.type == CLAIM:
+            yield slices.get(resource.id, resource)
+        elif not stays and resource.type != SLICE and not _is_kept_on(resource, declared):
             yield resource
 
 
-def _is_recounted(resource: Record, newcomer: Record) -> bool:
-    old, new = _outputs(resource).get("key"), newcomer["key"]
+def _is_recounted(resource: Resource, newcomer: Record) -> bool:
+    old, new = resource.outputs.get("key"), newcomer["key"]
     return bool(new == f"{old}-0" or old == f"{new}-0")
 
 
-def _is_kept_on(resource: Record, declared: Sequence[Declared]) -> bool:
-    is_kept = resource.get("retainOnDelete") or resource.get("external")
-    return bool(is_kept) and (resource["type"] not in _HELD or _is_declared(resource, declared))
+def _is_kept_on(resource: Resource, declared: Sequence[Declared]) -> bool:
+    is_kept = resource.is_retained or resource.is_external
+    return is_kept and (resource.type not in _HELD or _is_declared(resource, declared))
 
 
-def _is_declared(resource: Record, declared: Sequence[Declared]) -> bool:
-    return any((each.type, each.id) == (resource["type"], resource["id"]) for each in declared)
+def _is_declared(resource: Resource, declared: Sequence[Declared]) -> bool:
+    return any((each.type, each.id) == (resource.type, resource.id) for each in declared)
 
 
 def _still_wanted(
-    resource: Record, declared: Sequence[Declared], newcomers: Sequence[Record]
+    resource: Resource, declared: Sequence[Declared], newcomers: Sequence[Record]
 ) -> str | None:
-    kind, outputs = resource["type"], _outputs(resource)
+    kind, outputs = resource.type, resource.outputs
     if kind in (BUCKET, DISK) and _is_declared(resource, declared):
         return (
             f"The stack still uses {_title(resource)}, but would delete it, since it was made "
@@ -192,7 +188,7 @@ def _still_wanted(
                 f"and so be deleted. To keep it, add `name: {name}`. To start it anew, take it out "
                 "of the file and run `up` first."
             )
-    if kind not in (_ACCOUNT, _NETWORK) or any(each.urn == resource["urn"] for each in declared):
+    if kind not in (_ACCOUNT, _NETWORK) or any(each.urn == resource.urn for each in declared):
         return None
     for tpu in (each.tpu for each in declared if each.tpu):
         network = tpu["project"], (tpu["network"] or "").rpartition("/")[2]
@@ -209,12 +205,7 @@ def _still_wanted(
     return None
 
 
-def _title(resource: Record) -> str:
-    outputs = _outputs(resource)
+def _title(resource: Resource) -> str:
+    outputs = resource.outputs
     zone = str(outputs.get("zone") or "").rpartition("/")[2]
     return f"{_HELD[resource['type']][0]} {outputs.get('name')}{f' in {zone}' if zone else ''}"
-
-
-def _outputs(resource: Record) -> Record:
-    outputs: Record = reveal(resource.get("outputs") or {})
-    return outputs

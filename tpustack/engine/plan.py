@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING
 from tpustack.engine.live import EngineRun
 from tpustack.engine.losses import LOST, loss_of
 from tpustack.engine.outcome import Outcome, messages_by_urn
-from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, SLICE, Record, State, name_in
+from tpustack.engine.state import (
+    CONVERGENCE,
+    ENVIRONMENT,
+    JOB,
+    SLICE,
+    Record,
+    Resource,
+    State,
+    name_in,
+)
 
 if TYPE_CHECKING:
     from tpustack.spec.environment import EnvironmentSpec
@@ -53,15 +62,14 @@ class Plan:
 
 def plan_of(outcome: Outcome, run: EngineRun, state: State, spec: EnvironmentSpec) -> Plan:
     steps = [event["metadata"] for event in run.payloads("resourcePreEvent")]
-    recorded = {(resource["urn"], resource.get("id")): resource for resource in state.resources}
+    recorded = {(resource.urn, resource.id): resource for resource in state.resources}
     warnings = messages_by_urn(run, "warning")
     changes = []
     for step in filter(_is_in_the_cloud, steps):
-        old = recorded.get((step["urn"], (step.get("old") or {}).get("id")), {})
+        old = recorded.get((step["urn"], (step.get("old") or {}).get("id")))
         # An earlier run replaced it, and did not get to delete it.
-        operation = (
-            "delete" if step["op"] == "delete-replaced" and old.get("delete") else step["op"]
-        )
+        is_left_over = step["op"] == "delete-replaced" and old and old.is_superseded
+        operation = "delete" if is_left_over else step["op"]
         if operation in _OPERATIONS:
             changes.append(_change(operation, step, old, warnings))
     changes.sort(key=lambda c: (c.operation == "update", c.kind != "TPU", c.kind, c.name))
@@ -93,8 +101,10 @@ def _is_in_the_cloud(step: Record) -> bool:
     return bool(step["type"] == SLICE or (is_custom and not is_ours))
 
 
-def _change(operation: str, step: Record, old: Record, warnings: dict[str, list[str]]) -> Change:
-    is_kept = old.get("retainOnDelete") or old.get("external")
+def _change(
+    operation: str, step: Record, old: Resource | None, warnings: dict[str, list[str]]
+) -> Change:
+    is_kept = old and (old.is_retained or old.is_external)
     # The provider alone knows that an update gives up a live TPU.
     losses = [text for text in warnings.get(step["urn"], ()) if LOST in text]
     if operation in ("delete", "replace") and old and not is_kept and (loss := loss_of(old)):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from tpustack.base.errors import TpustackError
 from tpustack.engine.handle import Stack, open_deployed_stack
 from tpustack.engine.locks import LockOwner, holders_on_disk
-from tpustack.engine.state import State, describe
+from tpustack.engine.state import State
 
 
 @contextmanager
@@ -72,17 +72,16 @@ def settle_pending_operations(stack: Stack, state: State) -> None:
     """
     if not state.pending_operations:
         return
-    untracked = [r for r in state.unfinished_creations() if not r["type"].startswith("tpustack:")]
+    untracked = [r for r in state.unfinished_creations() if not r.type.startswith("tpustack:")]
     if untracked:
         stack.notify(
             "warning: An earlier run was killed while creating these. They may exist in the cloud, "
             "where `up` would collide with them and `destroy` would leave them:\n"
-            + "".join(f"  {describe(resource)}\n" for resource in untracked)
+            + "".join(f"  {resource}\n" for resource in untracked)
             + f"`tpustack pulumi -- refresh -s {stack.name}` asks, for each, "
             "whether to import or forget it."
         )
         return
-    deployment = {**state.document["deployment"], "pending_operations": []}
-    document = json.dumps({**state.document, "deployment": deployment})
+    document = json.dumps(state.without_pending_operations())
     stack.pulumi.capture("stack", "import", stack.flag, stdin=document.encode())
     stack.notify("Cleared the operations that a killed run left pending.")

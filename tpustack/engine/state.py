@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -24,11 +24,14 @@ _SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 Record = dict[str, Any]
 
 
+@dataclass
 class Resource:
     """One entry of the state, with its secrets unwrapped."""
 
-    def __init__(self, saved: Record) -> None:
-        self._saved = saved
+    saved: Record = field(repr=False)
+
+    def __post_init__(self) -> None:
+        saved = self.saved
         self.urn: str = saved.get("urn", "")
         self.type: str = saved["type"]
         self.id: str | None = saved.get("id")
@@ -49,13 +52,17 @@ class Resource:
     def name(self) -> str:
         return name_in(self.urn)
 
+    def is_inside(self, *types: str) -> bool:
+        """Whether it is a part of such a component, however far down."""
+        return not set(self.urn.split("::")[2].split("$")[:-1]).isdisjoint(types)
+
     @cached_property
     def inputs(self) -> Record:
-        return dict(reveal(self._saved.get("inputs") or {}))
+        return dict(_reveal(self.saved.get("inputs") or {}))
 
     @cached_property
     def outputs(self) -> Record:
-        return dict(reveal(self._saved.get("outputs") or {}))
+        return dict(_reveal(self.saved.get("outputs") or {}))
 
 
 @dataclass(frozen=True)
@@ -73,9 +80,9 @@ class State:
         is_known = saved.get("version") == 3 and "latest" in saved.get("checkpoint", {})
         return cls({"deployment": saved["checkpoint"]["latest"]}) if is_known else None
 
-    @property
-    def resources(self) -> list[Record]:
-        return self._entries("resources")
+    @cached_property
+    def resources(self) -> list[Resource]:
+        return list(map(Resource, self._entries("resources")))
 
     @property
     def pending_operations(self) -> list[Record]:
@@ -84,15 +91,11 @@ class State:
     @property
     def is_empty(self) -> bool:
         """Whether nothing is recorded that could exist in the cloud."""
-        made = any(r.get("custom") and not r["type"].startswith("pulumi:") for r in self.resources)
+        made = any(r.is_custom and not r.type.startswith("pulumi:") for r in self.resources)
         return not made and not self.pending_operations
 
-    @cached_property
-    def entries(self) -> list[Resource]:
-        return [Resource(each) for each in self._entries("resources")]
-
     def of(self, resource_type: str) -> list[Resource]:
-        return [r for r in self.entries if r.type == resource_type and not r.is_superseded]
+        return [r for r in self.resources if r.type == resource_type and not r.is_superseded]
 
     def outputs_of(self, resource_type: str) -> list[Record]:
         return [resource.outputs for resource in self.of(resource_type)]
@@ -108,7 +111,7 @@ class State:
     def dependents_of(self, resource: Resource) -> list[Resource]:
         """Direct or not. State lists a resource after all that it depends on."""
         found = {resource.urn: resource}
-        for each in self.entries:
+        for each in self.resources:
             if not each.is_superseded and not found.keys().isdisjoint(each.dependencies):
                 found[each.urn] = each
         return list(found.values())[1:]
@@ -125,14 +128,16 @@ class State:
         keys = self.outputs_of(SSH_KEY)
         return next((key.get("privateKey") for key in keys if key.get("publicKey") == wanted), None)
 
-    def unfinished_creations(self) -> list[Record]:
+    def unfinished_creations(self) -> list[Resource]:
         """Resources that Pulumi began to create and has no record of. They may exist."""
-        recorded = {resource["urn"] for resource in self.resources}
-        return [
-            operation["resource"]
-            for operation in self.pending_operations
-            if operation["type"] == "creating" and operation["resource"]["urn"] not in recorded
-        ]
+        recorded = {resource.urn for resource in self.resources}
+        begun = (each["resource"] for each in self.pending_operations if each["type"] == "creating")
+        return [each for each in map(Resource, begun) if each.urn not in recorded]
+
+    def without_pending_operations(self) -> Record:
+        """As `pulumi stack import` takes it."""
+        deployment = {**self.document["deployment"], "pending_operations": []}
+        return {**self.document, "deployment": deployment}
 
     def _entries(self, key: str) -> list[Record]:
         return list((self.document.get("deployment") or {}).get(key) or ())
@@ -142,16 +147,12 @@ def name_in(urn: str) -> str:
     return urn.split("::", 3)[-1]
 
 
-def describe(resource: Record) -> str:
-    return f"{resource['type']} {name_in(resource['urn'])}"
-
-
-def reveal(value: Any) -> Any:
+def _reveal(value: Any) -> Any:
     """Unwraps the secrets in `value`. One that was exported encrypted becomes None."""
     if isinstance(value, list):
-        return [reveal(item) for item in value]
+        return [_reveal(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get(_SIGNATURE_KEY) == _SECRET_SIGNATURE:
-        return reveal(json.loads(value["plaintext"])) if "plaintext" in value else None
-    return {key: reveal(item) for key, item in value.items()}
+        return _reveal(json.loads(value["plaintext"])) if "plaintext" in value else None
+    return {key: _reveal(item) for key, item in value.items()}

@@ -9,7 +9,7 @@ from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.stack_file import stack_document
 from tpustack.engine.handle import Stack
 from tpustack.engine.losses import BUCKET, DISK
-from tpustack.engine.state import CLAIM, SLICE, State, describe, name_in
+from tpustack.engine.state import CLAIM, SLICE, State, name_in
 
 
 def refuse_to_destroy(stack: Stack, state: State) -> None:
@@ -32,13 +32,14 @@ def refuse_to_destroy(stack: Stack, state: State) -> None:
 
 def _protected_in_state(state: State) -> list[str]:
     """A TPU's own record counts too: the provider heeds it even after `pulumi state unprotect`."""
-    names = []
-    for resource in state.resources:
-        outputs = resource.get("outputs") or {}
-        if resource["type"] == SLICE and (resource.get("protect") or outputs.get("protect")):
-            names.append(f"TPU {outputs.get('key') or outputs.get('name')}")
-    others = [r for r in state.resources if r.get("protect") and r["type"] != SLICE]
-    return names + [describe(r) for r in others if not (names and r["type"] == CLAIM)]
+    tpus = [
+        r
+        for r in state.resources
+        if r.type == SLICE and (r.is_protected or r.outputs.get("protect"))
+    ]
+    names = [f"TPU {tpu.outputs.get('key') or tpu.outputs.get('name')}" for tpu in tpus]
+    others = [r for r in state.resources if r.is_protected and r.type != SLICE]
+    return names + [str(r) for r in others if not (names and r.type == CLAIM)]
 
 
 def _kept_only_in_file(stack: Stack, state: State) -> list[str]:
@@ -46,10 +47,10 @@ def _kept_only_in_file(stack: Stack, state: State) -> list[str]:
     kept = []
     for section, kind in (("buckets", BUCKET), ("disks", DISK)):
         doomed = {
-            name_in(r["urn"]).removeprefix(f"{name_in(r['parent'])}-"): r["outputs"].get("name")
+            r.name.removeprefix(f"{name_in(r.parent or '')}-"): r.outputs.get("name")
             for r in state.resources
-            if r["type"] == kind and "tpustack:index:Storage$" in r["urn"]
-            if not r.get("retainOnDelete") and not r.get("external")
+            if r.type == kind and r.is_inside("tpustack:index:Storage")
+            if not r.is_retained and not r.is_external
         }
         for key, entry in _entries(stack, section):
             existing, keep = entry.get("existing"), entry.get("keep", True)

@@ -10,7 +10,7 @@ from tpustack.base.notices import Notify, to_stderr
 from tpustack.base.parallel import parallel_map
 from tpustack.engine.deployments import left_behind
 from tpustack.engine.handle import open_deployed_stack
-from tpustack.engine.state import CONVERGENCE, PLAYBOOK, SLICE, Record, State, reveal
+from tpustack.engine.state import CONVERGENCE, PLAYBOOK, SLICE, Record, State
 from tpustack.ops.bill import stack_per_hour, tpu_per_hour
 from tpustack.ops.jobs.status import JobStatus, jobs_on
 from tpustack.ops.targets import proxies_in
@@ -112,7 +112,7 @@ def _proxy_status(proxy: Record, state: State) -> ProxyStatus:
 
 def tpus_in(state: State, notify: Notify, store: Store | None = None) -> dict[str, TpuStatus]:
     # A TPU that is being made, or whose run was killed, is billed though it has no outputs yet.
-    begun = [reveal(r.get("inputs") or {}) for r in state.unfinished_creations() if _is_slice(r)]
+    begun = [each.inputs for each in state.unfinished_creations() if each.type == SLICE]
     records = [caught_up(store, tpu) if store else tpu for tpu in state.outputs_of(SLICE)] + begun
     statuses = parallel_map(lambda record: _status_of(record, state, notify, store), records)
     tpus: dict[str, TpuStatus] = {}
@@ -120,10 +120,6 @@ def tpus_in(state: State, notify: Notify, store: Store | None = None) -> dict[st
         key = record.get("key") or record["name"]
         tpus[f"{key} ({found.name})" if key in tpus else key] = found
     return dict(sorted(tpus.items()))
-
-
-def _is_slice(resource: Record) -> bool:
-    return bool(resource["type"] == SLICE)
 
 
 def _status_of(record: Record, state: State, notify: Notify, store: Store | None) -> TpuStatus:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import errno
-import os
-import selectors
 import socket
 import threading
 from collections.abc import Hashable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from tpustack.google.outbound import proxy_for
 from tpustack.ssh.failures import cannot_reach
 from tpustack.ssh.host import Host
 from tpustack.ssh.iap import open_tunnel
 from tpustack.ssh.proxied import ProxyFailed, dial_through
-from tpustack.ssh.waiting import in_background, wait_for
+from tpustack.ssh.waiting import in_background
 
 CONNECT_SECONDS = 10.0
 
@@ -45,45 +43,17 @@ def dial(host: Host, cancel: threading.Event | None) -> socket.socket:
     try:
         if proxy := proxy_for(host.address, host.port):
             return in_background(partial(dial_through, proxy, host.address, host.port), cancel)
-        return _dial(host.address, host.port, cancel)
+        return in_background(partial(_dial, host.address, host.port), cancel)
     except ProxyFailed as error:
         raise cannot_reach(host, str(error)) from error
     except (OSError, UnicodeError) as error:
         raise cannot_reach(host, _explain(host, error)) from error
 
 
-def _dial(address: str, port: int, cancel: threading.Event | None) -> socket.socket:
-    *others, last = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)
-    for family, *_, place in others:
-        try:
-            return _connect(family, place, cancel)
-        except OSError:
-            continue
-    return _connect(last[0], last[4], cancel)
-
-
-def _connect(family: int, place: Any, cancel: threading.Event | None) -> socket.socket:
-    sock = socket.socket(family, socket.SOCK_STREAM)
-    try:
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        sock.setblocking(False)
-        try:
-            sock.connect(place)
-        except BlockingIOError:
-            _await_connection(sock, cancel)
-    except BaseException:
-        sock.close()
-        raise
+def _dial(address: str, port: int) -> socket.socket:
+    sock = socket.create_connection((address, port), CONNECT_SECONDS)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return sock
-
-
-def _await_connection(sock: socket.socket, cancel: threading.Event | None) -> None:
-    with selectors.DefaultSelector() as selector:
-        selector.register(sock, selectors.EVENT_WRITE)
-        if not wait_for(selector.select, CONNECT_SECONDS, cancel):
-            raise TimeoutError
-    if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-        raise OSError(code, os.strerror(code))
 
 
 def _explain(host: Host, error: OSError | UnicodeError) -> str:

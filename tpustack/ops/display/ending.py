@@ -65,7 +65,7 @@ def next_lines(steps: Steps, flag: str) -> list[str]:
 def kept_lines(state: State) -> list[str]:
     """What destroying a stack of this state leaves in the cloud to be paid for."""
     lines = []
-    for kept in state.entries:
+    for kept in state.resources:
         if not kept.is_retained or kept.is_external:
             continue
         name = kept.outputs.get("name")

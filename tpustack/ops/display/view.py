@@ -82,7 +82,7 @@ class View:
     def plan_destroy(self, state: State, warnings: list[str]) -> None:
         self._is_destroy, steps = True, Steps()
         for resource in state.resources:
-            steps.add(Step("delete", resource["urn"], resource["type"], resource, {}, []))
+            steps.add(Step("delete", resource.urn, resource.type, resource.saved, {}, []))
         self._say_plan(steps, {})
         self.screen.say(*warnings)
 

@@ -21,49 +21,28 @@ def roles_for(specs: Sequence[EnvironmentSpec]) -> dict[str, list[str]]:
     has_proxies = any(spec.proxies for spec in specs)
     has_watcher = any(spec.watcher for spec in specs)
     has_groups = has_watcher or "compute" in apis
-    makes_accounts = has_watcher or any(tpu.service_account is None for tpu in tpus)
-    makes_rules = not all(spec.network.host_for(spec.project) for spec in specs)
-    needs = [
-        (True, "serviceusage.serviceUsageAdmin", ["serviceusage.services.enable"]),
-        (
-            "tpu" in apis,
-            "tpu.admin",
-            [f"tpu.nodes.{verb}" for verb in ("create", "delete", "get", "update")],
-        ),
-        (apis == {"compute"}, "tpu.viewer", ["tpu.nodes.get"]),
-        (makes_rules, "compute.securityAdmin", ["compute.firewalls.create"]),
-        (
-            has_proxies or any(spec.network.existing is None for spec in specs),
-            "compute.networkAdmin",
-            ["compute.networks.create", "compute.subnetworks.create", "compute.routers.create"],
-        ),
-        (makes_accounts, "iam.serviceAccountAdmin", ["iam.serviceAccounts.create"]),
-        (tpus, "iam.serviceAccountUser", ["iam.serviceAccounts.actAs"]),
-        (
-            makes_accounts,
-            "resourcemanager.projectIamAdmin",
-            ["resourcemanager.projects.setIamPolicy"],
-        ),
-        (
-            any(spec.access.via == "iap" for spec in specs),
-            "iap.tunnelResourceAccessor",
-            ["iap.tunnelInstances.accessViaIAP"],
-        ),
-        (
-            has_proxies or has_groups,
-            "compute.instanceAdmin.v1",
-            ["compute.instances.create", *(_FOR_SLICES if has_groups else ())],
-        ),
-        (
-            any(disk.existing is None for spec in specs for disk in spec.disks.values()),
-            "compute.storageAdmin",
-            ["compute.disks.create", "compute.disks.list"],
-        ),
-        (
-            has_watcher
-            or any(bucket.existing is None for spec in specs for bucket in spec.buckets.values()),
-            "storage.admin",
-            ["storage.buckets.create"],
-        ),
-    ]
-    return {f"roles/{role}": permissions for needed, role, permissions in needs if needed}
+    roles = {"serviceusage.serviceUsageAdmin": ["serviceusage.services.enable"]}
+    if "tpu" in apis:
+        roles["tpu.admin"] = [f"tpu.nodes.{verb}" for verb in ("create", "delete", "get", "update")]
+    elif apis:
+        roles["tpu.viewer"] = ["tpu.nodes.get"]
+    if not all(spec.network.host_for(spec.project) for spec in specs):
+        roles["compute.securityAdmin"] = ["compute.firewalls.create"]
+    if has_proxies or any(spec.network.existing is None for spec in specs):
+        made = ("networks", "subnetworks", "routers")
+        roles["compute.networkAdmin"] = [f"compute.{each}.create" for each in made]
+    if has_watcher or any(tpu.service_account is None for tpu in tpus):
+        roles["iam.serviceAccountAdmin"] = ["iam.serviceAccounts.create"]
+        roles["resourcemanager.projectIamAdmin"] = ["resourcemanager.projects.setIamPolicy"]
+    if tpus:
+        roles["iam.serviceAccountUser"] = ["iam.serviceAccounts.actAs"]
+    if any(spec.access.via == "iap" for spec in specs):
+        roles["iap.tunnelResourceAccessor"] = ["iap.tunnelInstances.accessViaIAP"]
+    if has_proxies or has_groups:
+        for_groups = _FOR_SLICES if has_groups else ()
+        roles["compute.instanceAdmin.v1"] = ["compute.instances.create", *for_groups]
+    if any(disk.existing is None for spec in specs for disk in spec.disks.values()):
+        roles["compute.storageAdmin"] = ["compute.disks.create", "compute.disks.list"]
+    if has_watcher or any(b.existing is None for spec in specs for b in spec.buckets.values()):
+        roles["storage.admin"] = ["storage.buckets.create"]
+    return {f"roles/{role}": permissions for role, permissions in roles.items()}
