@@ -135,7 +135,7 @@ def _commands():
 
 def json_keys(command):
     own = "cli." + command.split()[0].replace("-", "_")
-    for source in (own, *JSON_SOURCES.get(command, ())):
+    for source in (own, "cli.common:print_json", *JSON_SOURCES.get(command, ())):
         thing = pkgutil.resolve_name(f"tpustack.{source}")
         if dataclasses.is_dataclass(thing):
             yield from (field.name for field in dataclasses.fields(thing))

@@ -89,11 +89,11 @@ def loss_of(resource: Resource, *, is_forgotten: bool = False) -> str | None:
     if _stays_released(outputs) or resource.is_inside("tpustack:index:Watcher"):
         return None
     if not (resource.is_retained or is_forgotten):
-        return f"This deletes {_title(resource)}: {_HELD[resource['type']][1]}."
+        return f"This deletes {_title(resource)}: {_HELD[resource.type][1]}."
     again = f" To keep using it, declare it with `existing: {outputs.get('name')}`."
     return (
         f"This leaves {_title(resource)} behind in project {outputs.get('project')}, where it is "
-        f"still billed.{again if resource['type'] in (BUCKET, DISK) else ''}"
+        f"still billed.{again if resource.type in (BUCKET, DISK) else ''}"
     )
 
 
@@ -208,4 +208,4 @@ def _still_wanted(
 def _title(resource: Resource) -> str:
     outputs = resource.outputs
     zone = str(outputs.get("zone") or "").rpartition("/")[2]
-    return f"{_HELD[resource['type']][0]} {outputs.get('name')}{f' in {zone}' if zone else ''}"
+    return f"{_HELD[resource.type][0]} {outputs.get('name')}{f' in {zone}' if zone else ''}"

@@ -5,6 +5,7 @@ It is sent as text, to a Python that has the host's packages, which the agent go
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import json
 import os
@@ -16,6 +17,9 @@ import tempfile
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
+
+
+_exit_code = 1
 
 
 def serve(tree: str) -> None:
@@ -48,9 +52,7 @@ def serve(tree: str) -> None:
 
 
 def _run(name: str, tree: str) -> NoReturn:
-    import atexit
-
-    code = 1
+    global _exit_code
     try:
         importlib.invalidate_caches()
         site.main()  # an earlier task may have installed what this one imports
@@ -58,17 +60,21 @@ def _run(name: str, tree: str) -> NoReturn:
         known = {"_module_fqn": name, "_modlib_path": tree}  # for one that changes its Python
         runpy.run_module(name, known, "__main__", alter_sys=True)
     except SystemExit as ending:
-        code = ending.code if isinstance(ending.code, int) else bool(ending.code)
+        _exit_code = ending.code if isinstance(ending.code, int) else bool(ending.code)
     except BaseException:
         sys.excepthook(*sys.exc_info())
+    sys.exit(_exit_code)
+
+
+def _skip_the_rest_of_exiting() -> None:
+    """A whole exit takes longer than most modules do."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
     finally:
-        try:
-            atexit._run_exitfuncs()  # a whole exit takes longer than most modules do
-            sys.stdout.flush()
-            sys.stderr.flush()
-        finally:
-            os._exit(code)
+        os._exit(_exit_code)
 
 
 if __name__ == "__main__":
+    atexit.register(_skip_the_rest_of_exiting)  # the first, and so the last to run
     serve(sys.argv[1])
