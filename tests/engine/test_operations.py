@@ -135,7 +135,9 @@ def test_a_local_state_reads_as_pulumi_exports_it_or_is_left_to_pulumi(project):
     project.report(*UP)
     file = StateFile(data_folder() / "state/.pulumi", "small", "demo")
     exported = json.loads(project.tpustack("pulumi", "--", "stack", "export", "-s", "demo").stdout)
-    assert file.read().resources == exported["deployment"]["resources"] != []
+    assert (
+        [each.saved for each in file.read().resources] == exported["deployment"]["resources"] != []
+    )
 
     (compressed := file.path.with_suffix(".json.gz")).touch()
     assert file.read() is None
