@@ -32,6 +32,19 @@ class Claim(_Resource):
 class Slice(_Resource):
     outputs = ("phase", "zone", "resolvedType", "workers")
 
+    def __init__(self, name: str, inputs: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+        """An update drops an input that a failed resource did not give. That looks like an edit,
+        for which the engine would delete the TPU. Without its owner id, it skips the Slice.
+        """
+        if not pulumi.runtime.is_dry_run():
+            whole = pulumi.Output.from_input(inputs)
+
+            async def if_all_is_known(owner_id: str) -> str | None:
+                return owner_id if await whole.is_known() else None
+
+            inputs = {**inputs, "ownerId": inputs["ownerId"].apply(if_all_is_known)}
+        super().__init__(name, inputs, opts)
+
 
 class Recovery(_Resource):
     outputs = ()

@@ -9,10 +9,6 @@ from tpustack.engine.state import Record
 
 _MARKUP = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 _ONE_ERROR = re.compile(r"\A1 error occurred:\s+\* ")
-# Past a failure, the engine checks what depends on it with the outputs that it never got.
-_LACKS_AN_INPUT = re.compile(
-    r"tpustack:\S+ resource '.*' has a problem: The input '\w+' is required"
-)
 _ECHO = re.compile(
     r"(update|preview|destroy) failed"
     r"|The playbooks did not finish on every host\."
@@ -42,14 +38,9 @@ class Errors:
     """The errors of one preview or update, in the order in which they came."""
 
     causes: list[Diagnostic] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    """The URNs of what could not be tried, for one of those."""
 
     def is_news(self, error: Diagnostic) -> bool:
         """Takes note of it. The first error is always news."""
-        if self.causes and _LACKS_AN_INPUT.match(error.text):
-            self.skipped.append(error.urn)
-            return False
         if error in self.causes or (self.causes and _ECHO.fullmatch(error.text)):
             return False
         self.causes.append(error)

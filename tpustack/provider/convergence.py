@@ -20,7 +20,6 @@ from tpustack.provider.resource import (
     Property,
     Resource,
     changed_keys,
-    require_readable,
 )
 from tpustack.provider.wire import UNKNOWN, Properties, has_unknown, reveal
 from tpustack.reconcile.examine import connect_to_hosts
@@ -41,12 +40,16 @@ class Convergence(Resource):
     """Playbooks on a set of hosts. Reading or deleting it uses no SSH and no local file."""
 
     inputs: ClassVar = {
-        "playbooks": Property("any", "Each a source, and its variables as JSON.", required=True),
+        "playbooks": Property(
+            "any", "Each a source, and its variables as JSON.", required=True, part="variables"
+        ),
         "base": Property("string", "Where paths start. Moving it changes nothing.", required=True),
         "files": Property("string", "The digest of the files that the program staged."),
         "routes": Property("any", "For a proxy: the TPU, worker and port of each upstream."),
-        "tpu": Property("any", "The outputs of the Slice whose workers are the hosts."),
-        "machine": Property("any", "In place of `tpu`: the record of a proxy VM."),
+        "tpu": Property(
+            "any", "The outputs of the Slice whose workers are the hosts.", part="name"
+        ),
+        "machine": Property("any", "In place of `tpu`: the record of a proxy VM.", part="instance"),
         "env": Property("string", "The environment of every task, as JSON."),
         "hosts": Property("strings", "In place of `tpu`: addresses, as [USER@]HOST[:PORT]."),
         "user": Property("string", "Who logs in to `hosts`."),
@@ -61,7 +64,6 @@ class Convergence(Resource):
     }
 
     def diff(self, id: str, state: Properties, inputs: Properties, context: Context) -> Diff:
-        require_readable(state)
         if unknown := [key for key, value in inputs.items() if has_unknown(value)]:
             return Diff(changed=unknown)
         wanted = _Declared(reveal(inputs), context).state(inputs)

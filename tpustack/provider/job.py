@@ -20,7 +20,6 @@ from tpustack.provider.resource import (
     Property,
     Resource,
     changed_keys,
-    require_readable,
 )
 from tpustack.provider.wire import UNKNOWN, Properties, has_unknown, reveal
 from tpustack.reconcile import content
@@ -48,13 +47,17 @@ class Job(Resource):
         "venv": Property("string", "The venv to run in."),
         "retries": Property("integer", "How often a failed run is tried again."),
         "each": Property("any", "A sweep's variables, each as a pair of its name and values."),
-        "after": Property("any", "The `name`, `bucket` and `each` of all that it waits for."),
+        "after": Property(
+            "any", "The `name`, `bucket` and `each` of all that it waits for.", part="bucket"
+        ),
         "siblings": Property("strings", "The TPU's other jobs that have the same command."),
         "copies": Property(
             "any", "With `count`: the `name` that the copies share, and their `keys`."
         ),
-        "tpu": Property("any", "The outputs of the Slice that it runs on."),
-        "software": Property("string", "The phase of the TPU's playbooks."),
+        "tpu": Property(
+            "any", "The outputs of the Slice that it runs on.", required=True, part="name"
+        ),
+        "software": Property("string", "The phase of the TPU's playbooks.", required=True),
         "privateKey": Property("string", "The key to log in with.", secret=True),
     }
     outputs: ClassVar = {
@@ -67,11 +70,8 @@ class Job(Resource):
     }
 
     def diff(self, id: str, state: Properties, inputs: Properties, context: Context) -> Diff:
-        require_readable(state)
         if unknown := [key for key, value in inputs.items() if has_unknown(value)]:
             return Diff(changed=unknown)
-        if lacking := _lacking(inputs):
-            return Diff(changed=lacking)
         wanted = _state(reveal(state), inputs)
         if changed := changed_keys(state, wanted, wanted):
             return Diff(changed=changed)
@@ -97,8 +97,6 @@ class Job(Resource):
         if has_unknown(inputs):
             _preview_without_workers(before, given, context)
             return dict.fromkeys(self.outputs, UNKNOWN)
-        if lacking := _lacking(inputs):
-            raise TpustackError(f"Job '{given['name']}' lacks its {' and '.join(lacking)}.")
         wanted = _state(before, inputs)
         if context.preview:
             _preview(before, wanted, given, context)
@@ -126,12 +124,6 @@ class Job(Resource):
     def delete(self, id: str, state: Properties, context: Context) -> None:
         if (kept := reveal(state)).get("hasRun"):
             context.info(f"If its TPU stays, the job '{kept['name']}' is left as it is.")
-
-
-def _lacking(inputs: Properties) -> list[str]:
-    """What a failed resource did not give. The engine skips the job, unless Check ends the run."""
-    given = {**reveal(inputs), "tpu": reveal(inputs).get("tpu", {}).get("name")}
-    return [name for name in ("bucket", "tpu", "software") if not given.get(name)]
 
 
 def _declared(state: Properties, inputs: Properties, connections: Connections) -> DeclaredJob:

@@ -12,9 +12,7 @@ class Recovery(Resource):
     """Lets `heal` bring a TPU back. It depends on the Slice, so any destroy deletes it first."""
 
     inputs: ClassVar = {
-        # Not required: it is absent past a failed Slice, and a refusal here would end the whole
-        # run, where the engine would only skip this resource.
-        "ownerId": Property("string", "The Slice's."),
+        "ownerId": Property("string", "The Slice's.", required=True),
         "jobs": Property("strings", "The names of the jobs that are declared for the TPU."),
         "program": Property("stringMap", "The digests of the program's files, by path."),
         "alerts": Property("any", "The `webhook`, its `events`, and the name of the `stack`."),

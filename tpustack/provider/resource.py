@@ -29,6 +29,13 @@ class Property:
     description: str
     required: bool = False
     secret: bool = False
+    part: str | None = None  # a key that it must have, or that each of its items must
+
+    def is_lacking(self, value: object) -> bool:
+        if value is None or self.part is None:
+            return value is None and self.required
+        items = value if isinstance(value, list) else [value]
+        return any(isinstance(item, dict) and self.part not in item for item in items)
 
     def accepts(self, value: object) -> bool:
         if value is UNKNOWN or self.kind == "any":
@@ -103,6 +110,11 @@ class Resource:
     inputs: ClassVar[Mapping[str, Property]] = {}
     outputs: ClassVar[Mapping[str, Property]] = {}  # besides the inputs
 
+    def lacking(self, inputs: Properties) -> list[str]:
+        """The inputs that it cannot do without, and that are missing, whole or in part."""
+        plain = reveal(inputs)
+        return [name for name, each in self.inputs.items() if each.is_lacking(plain.get(name))]
+
     def check(self, inputs: Properties, context: Context) -> Properties:
         """Returns the inputs to use, or raises BadInput. By default: names and types."""
         if problems := self._problems(reveal(inputs)):
@@ -135,10 +147,10 @@ class Resource:
             for name in inputs
             if name not in self.inputs and not name.startswith("__")
         ]
+        for name in self.lacking(inputs):
+            what = f"must have a `{self.inputs[name].part}`" if name in inputs else "is required"
+            problems.append(f"The input '{name}' {what}.")
         for name, declared in self.inputs.items():
-            if name not in inputs:
-                if declared.required:
-                    problems.append(f"The input '{name}' is required.")
-            elif not declared.accepts(inputs[name]):
+            if name in inputs and not declared.accepts(inputs[name]):
                 problems.append(f"The input '{name}' must be {_KIND_NAMES[declared.kind]}.")
         return problems

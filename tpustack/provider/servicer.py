@@ -14,7 +14,7 @@ from pulumi.runtime.proto import provider_pb2 as pb
 
 from tpustack.base.errors import BadInput, Cancelled, TpustackError
 from tpustack.provider.package import Package
-from tpustack.provider.resource import Context, Level, Resource, require_readable
+from tpustack.provider.resource import Context, Diff, Level, Resource, require_readable
 from tpustack.provider.wire import Properties, decode, encode
 
 
@@ -25,6 +25,7 @@ class Servicer:
         self._package = package
         self._log = log
         self._cancel = threading.Event()
+        self._put_off: dict[str, BadInput] = {}  # refusals, by URN
 
     def GetPluginInfo(self, request: Empty) -> plugin_pb2.PluginInfo:
         return plugin_pb2.PluginInfo(version=self._package.version)
@@ -54,9 +55,16 @@ class Servicer:
 
     def Check(self, request: pb.CheckRequest) -> pb.CheckResponse:
         context = self._context(request.urn, old_inputs=decode(request.olds))
+        resource, inputs = self._resource(request.urn), decode(request.news)
+        self._put_off.pop(request.urn, None)
         try:
-            inputs = self._resource(request.urn).check(decode(request.news), context)
+            inputs = resource.check(inputs, context)
         except BadInput as error:
+            if resource.lacking(inputs):
+                # The engine drops what a failed resource did not give, and then skips this one.
+                # A refusal now would end the whole run, so it waits until the engine goes on.
+                self._put_off[request.urn] = error
+                return pb.CheckResponse(inputs=request.news)
             reasons = [str(each) if each.file else each.message for each in error.problems]
             failures = [pb.CheckFailure(reason=reason) for reason in reasons]
             return pb.CheckResponse(inputs=request.news, failures=failures)
@@ -65,7 +73,9 @@ class Servicer:
     def Diff(self, request: pb.DiffRequest) -> pb.DiffResponse:
         context = self._context(request.urn, old_inputs=decode(request.old_inputs))
         state, inputs = _saved(request.olds), decode(request.news)
-        diff = self._resource(request.urn).diff(request.id, state, inputs, context)
+        resource = self._resource(request.urn)
+        lacking = resource.lacking(inputs)
+        diff = Diff(lacking) if lacking else resource.diff(request.id, state, inputs, context)
         keys = list(dict.fromkeys([*diff.replaces, *diff.changed]))
         return pb.DiffResponse(
             changes=pb.DiffResponse.DIFF_SOME if keys else pb.DiffResponse.DIFF_NONE,
@@ -80,7 +90,7 @@ class Servicer:
         )
 
     def Create(self, request: pb.CreateRequest) -> pb.CreateResponse:
-        self._refuse_if_cancelled()
+        self._refuse_if_due(request.urn)
         context = self._context(
             request.urn, preview=request.preview, timeout=request.timeout or None
         )
@@ -99,7 +109,7 @@ class Servicer:
         return pb.ReadResponse(id=request.id, properties=encode(state), inputs=request.inputs)
 
     def Update(self, request: pb.UpdateRequest) -> pb.UpdateResponse:
-        self._refuse_if_cancelled()
+        self._refuse_if_due(request.urn)
         context = self._context(
             request.urn,
             preview=request.preview,
@@ -111,7 +121,7 @@ class Servicer:
         return pb.UpdateResponse(properties=encode(updated))
 
     def Delete(self, request: pb.DeleteRequest) -> Empty:
-        self._refuse_if_cancelled()
+        self._refuse_if_due(request.urn)
         context = self._context(
             request.urn, timeout=request.timeout or None, old_inputs=decode(request.old_inputs)
         )
@@ -128,7 +138,10 @@ class Servicer:
     def _context(self, urn: str, **fields: Any) -> Context:
         return Context(urn=urn, cancel=self._cancel, log=partial(self._log, urn), **fields)
 
-    def _refuse_if_cancelled(self) -> None:
+    def _refuse_if_due(self, urn: str) -> None:
+        """Also before a deletion, which may be the first half of a replacement."""
+        if urn in self._put_off:
+            raise self._put_off[urn]
         if self._cancel.is_set():
             raise Cancelled("Interrupted before it began.")
 

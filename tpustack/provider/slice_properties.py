@@ -37,7 +37,9 @@ INPUTS = {
     "labels": Property("stringMap", "Labels."),
     "sshKeys": Property("strings", "Public keys, each as `USER:TYPE BASE64 COMMENT`."),
     "osLogin": Property("boolean", "Whether workers use OS Login in place of sshKeys."),
-    "dataDisks": Property("any", "Disks to attach, each a `source` and a `mode`: ro or rw."),
+    "dataDisks": Property(
+        "any", "Disks to attach, each a `source` and a `mode`: ro or rw.", part="source"
+    ),
     "hasRecovery": Property("boolean", "Whether `heal` is to leave it once its Recovery is gone."),
     "access": Property("any", "How to reach the workers. Only kept."),
 }

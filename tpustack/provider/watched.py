@@ -27,6 +27,9 @@ class Watched(Resource):
     def __init__(self, resource: Resource, token: str) -> None:
         self._resource, self._token = resource, token
 
+    def lacking(self, inputs: Properties) -> list[str]:
+        return self._resource.lacking(inputs)
+
     def check(self, inputs: Properties, context: Context) -> Properties:
         return self._resource.check(inputs, context)
 

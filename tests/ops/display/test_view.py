@@ -111,26 +111,23 @@ def test_an_update_repeats_no_line_of_its_preview_but_a_program_may_repeat_itsel
 
 
 def test_an_error_is_said_once_and_what_it_held_up_is_named():
-    lacking = (
-        "tpustack:index:Job resource 'dev-train/fit' has a problem: The input '%s' is required."
-    )
     software = ({"tpu": {"key": "train"}}, {})
     events = [
         step("create", urn(SLICE), new=(TPU, READY)),
         said("error", "train/0: 'Install' failed", urn(CONVERGENCE)),
         said("error", "1 error occurred:\n\t* The playbooks did not finish on every host.\n\n"),
         step("create", urn(CONVERGENCE), new=software, event="resOpFailedEvent"),
-        said("error", lacking % "software", urn(JOB, "dev-train/fit")),
         said("error", "update failed"),
     ]
-    text = shown(*events, *END, previews=False, succeeded=False)
+    job = ({"name": "fit", "command": "train", "tpu": {"key": "train"}}, {})
+    plan = [events[0], step("create", urn(JOB, "dev-train/fit"), new=job)]
+    text = shown(*plan, *END, *events, *END, succeeded=False)
     assert text.count("error:") == 1
     assert "train: ready in us-east1-d, 1 worker, but its set-up did not finish" in text
     assert "Not reached: job fit on train." in text
     assert "`tpustack up -s dev` carries on" in text
     outcome = outcome_of("dev", EngineRun(False, False, "", events), planned=False)
     assert outcome.errors == ["train/0: 'Install' failed"]
-    assert "is required" in shown(events[4], previews=False, succeeded=False)  # with no cause
 
 
 def test_a_secret_output_is_not_shown_as_an_object():

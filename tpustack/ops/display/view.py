@@ -112,8 +112,9 @@ class View:
     def _verdict(self, outcome: Outcome, command: str) -> Iterator[str]:
         troubled = {step.key for step in self._steps if step.urn in self._failed}
         tried = {step.urn for step in self._steps if step.change}
-        held_up = [s.urn for s in self._planned if s.key in troubled and s.urn not in tried]
-        urns = [*held_up, *self._errors.skipped]
+        # The engine says nothing of what it skips.
+        skips = {s.urn for s in self._planned if self._failed} - {s.urn for s in self._steps}
+        urns = skips | {s.urn for s in self._planned if s.key in troubled and s.urn not in tried}
         if skipped := sorted(set(map(self._what_was_skipped, urns)) - {""}):
             yield f"Not reached: {', '.join(skipped)}."
         took, again = duration(time.monotonic() - self._began), f"`tpustack {command}{self._flag}`"
