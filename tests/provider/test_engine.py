@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.projects import of_kind
 from tests.support.raw_stack import raw_stack
 
 pytestmark = pytest.mark.engine
@@ -66,6 +67,37 @@ def test_a_tpu_is_replaced_only_for_a_valid_declared_change(stack):
     stack.run("up", "--replace", SLICE)
     [third] = stack.node_ids()
     assert third != second
+
+
+WATCHED = """
+import pulumi
+from tpustack.components.job import Job
+from tpustack.components.resources import Convergence
+
+tpu = {"project": "my-project", "name": "train", "key": "train", "type": "v6e-8"}
+tpu["access"] = {"via": "internal", "user": "tpu", "watcherBucket": "watcher"}
+shared, none = {"tpu": tpu, "privateKey": "key"}, pulumi.ResourceOptions()
+playbooks = [{"source": "host", "variables": "{}"}]
+software = Convergence("train", shared | {"playbooks": playbooks, "base": "."}, none)
+job = {"name": "fit", "command": "true", "bucket": "watcher", "stack": "test"}
+Job("train", shared | job | {"software": software.output("phase")}, none)
+"""
+
+
+def test_the_watcher_keeps_its_copy_of_what_is_replaced(tmp_path):
+    def copies():
+        [bucket] = of_kind(stack.fake.dump(), "bucket")
+        return [name for name in bucket["objects"] if name.startswith("applied/")]
+
+    kinds = ("Convergence", "Job")
+    with raw_stack(tmp_path, WATCHED) as stack:
+        stack.fake.add_bucket("my-project", "watcher")
+        stack.run("up")
+        replace = [f"--replace={SLICE.replace('Slice', kind)}" for kind in kinds]
+        assert "2 replaced" in stack.run("up", *replace)
+        assert copies() == [f"applied/{kind}/train.json" for kind in kinds]
+        stack.run("destroy")
+        assert copies() == []
 
 
 def test_the_engine_accepts_the_schema(stack):
