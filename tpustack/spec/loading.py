@@ -28,6 +28,7 @@ from tpustack.spec.secrets import secret_names
 from tpustack.spec.software_checks import check_tpu_software
 from tpustack.spec.storage import BucketSpec, DiskSpec
 from tpustack.spec.tpu import TpuSpec
+from tpustack.spec.unattended_checks import check_watched
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def _all_playbooks(
         playbooks[key][:0] = load_playbooks(tpu.implied_playbooks, base, findings, ("tpus", key))
     for key, tpu in spec.tpus.items():
         check_tpu_software(tpu, playbooks[key], findings, ("tpus", key))
+        check_watched(playbooks[key] if spec.watcher else (), findings, ("tpus", key))
     for key in spec.proxies:
         playbooks[key] = load_playbooks("proxy", base, findings, ("proxies", key))
     return playbooks

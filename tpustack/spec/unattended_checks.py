@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from tpustack.spec.base import holds_output
 from tpustack.spec.cost import wanted_tpus
 from tpustack.spec.environment import EnvironmentSpec
-from tpustack.spec.findings import Findings
+from tpustack.spec.findings import Findings, KeyPath
 from tpustack.spec.network import proxy_subnet_range
 from tpustack.spec.unattended import WATCHER_SUBNET
+
+if TYPE_CHECKING:
+    from tpustack.playbook.plays import Playbook
 
 _NOBODY = "Nothing that is declared would {}. Add `watcher: true`, or keep `tpustack heal` running."
 _OPENS_EVERY_BUCKET = r"roles/(owner|editor|storage\.(admin|object\w+))"
@@ -48,6 +51,18 @@ def check_unattended(
         findings.warn(("alerts",), "no-watcher", _NOBODY.format("send them"))
     if spec.watcher:
         _check_place(spec, document, findings)
+
+
+def check_watched(playbooks: Iterable[Playbook], findings: Findings, at: KeyPath) -> None:
+    """For a TPU in a stack with a watcher."""
+    for playbook in playbooks:
+        if playbook.ansible.has_opened_a_vault:
+            message = (
+                f"Playbook {playbook.name} uses a vault, and the watcher has no password for it, "
+                "so it could not recover this TPU. Give the playbook the stack's secrets instead "
+                "(`tpustack secret set`), or remove `watcher` and run `tpustack heal --watch`."
+            )
+            findings.error((*at, "playbooks"), "watcher-vault", message)
 
 
 def _check_place(spec: EnvironmentSpec, document: Mapping[str, Any], findings: Findings) -> None:

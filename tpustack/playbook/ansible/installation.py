@@ -43,7 +43,7 @@ class Ansible:
         self.collections: list[str] = []
         """Those in which a short name is looked for, as by the keyword `collections`."""
         self._read: set[Path] = set()
-        self._answers: dict[object, Any] = {}
+        self._answers: dict[tuple[object, ...], Any] = {}
         self._turns: dict[object, threading.Lock] = {}
         self._helper: Helper | None = None
         self._close_helper: Callable[[], object] = lambda: None
@@ -102,6 +102,10 @@ class Ansible:
             if key not in self._answers:
                 self._answers[key] = self.ask(op, None, **request)
             return self._answers[key]
+
+    @property
+    def has_opened_a_vault(self) -> bool:
+        return any(key[0] == "decrypt" for key in self._answers)
 
     def close(self) -> None:
         """The next question starts it again."""
