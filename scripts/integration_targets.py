@@ -64,6 +64,10 @@ class Outcome(NamedTuple):
     why: str
 
 
+Outcomes = dict[tuple[str, int], Outcome]
+"""By their place, and how often that was reached before."""
+
+
 class Targets:
     def __init__(self, boot: PlainHosts, folder: Path, cache: Path) -> None:
         self._boot, self._cache = boot, cache
@@ -73,12 +77,14 @@ class Targets:
         controller.write("callback_plugins/outcomes.py", _CALLBACK)
         controller.write("driver.py", _DRIVER)
 
-    def compare(self, name: str) -> tuple[int, int, list[str]]:
+    def compare(self, name: str, is_alone: bool) -> tuple[int, int, list[str]]:
         """How many assertions hold under Ansible, how many of those here, and what differs."""
-        if not (kept := self._cache / name).exists():  # Ansible takes minutes
+        if not (kept := self._cache / name).exists() and not is_alone:  # Ansible takes minutes
             kept.write_text(self._run(name, "-m", "ansible", "playbook"))
         said = self._run(name, "driver.py", "play")
-        theirs, ours = _outcomes(kept.read_text()), _outcomes(said)
+        kept.with_suffix(".ours").write_text(said)
+        ours = _outcomes(said)
+        theirs = _outcomes(kept.read_text()) if kept.exists() else _all_holding(ours)
         same = {key for key in theirs if key in ours and theirs[key].status == ours[key].status}
         held = {key for key, each in theirs.items() if each[1:3] == ("assert", "ok")}
         found = [
@@ -87,10 +93,11 @@ class Targets:
             for key, each in theirs.items()
             if key in ours and key not in same
         ]
-        if missed := [theirs[key].place for key in theirs if key not in ours]:
-            found.append(f"{len(missed)} tasks were not reached, from {missed[0]}.")
+        missed = [theirs[key].place for key in theirs if key not in ours]
+        if missed or not theirs or "failed=0" not in said:
+            found.append(f"{len(missed)} tasks were not reached: {', '.join(missed[:3])}")
             found += [line for line in said.splitlines() if line and "OUTCOME " not in line][-30:]
-        return len(held), len(held & same), found if theirs else ["Ansible ran no task."]
+        return len(held), len(held & same), found
 
     def _run(self, name: str, *tool: str) -> str:
         controller, [host], output = self._controller, self._boot(1, systemd=True), f"{HOME}/output"
@@ -105,8 +112,14 @@ class Targets:
         return said
 
 
-def _outcomes(said: str) -> dict[tuple[str, int], Outcome]:
-    """By their place, and how often that was reached before."""
+def _all_holding(ours: Outcomes) -> Outcomes:
+    reached = (key for key, each in ours.items() if each.action == "assert")
+    return {
+        key: ours[key]._replace(status="ok") for key in reached if ours[key].status != "skipped"
+    }
+
+
+def _outcomes(said: str) -> Outcomes:
     found, seen = {}, Counter[str]()
     for line in said.splitlines():
         if line.startswith("OUTCOME "):
@@ -122,6 +135,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--cache", type=Path, default=Path(".tools/target-outcomes"))
+    parser.add_argument("--alone", action="store_true", help="Trust that Ansible passes them.")
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     own = sorted({*task_type_names(), "command_shell"} - {"shell"})  # that one is for plugins
@@ -135,7 +149,7 @@ def main() -> None:
     with closing(PlainHosts()) as boot:
         targets = Targets(boot, options.folder, options.cache)
         for name in names:
-            held, same, found = targets.compare(name)
+            held, same, found = targets.compare(name, options.alone)
             print(f"{name}: {same} of {held} assertions", *found, sep="\n  ", flush=True)
             total.update(held=held, same=same, passed=not found)
     print(f"{total['passed']} of {len(names)} targets give the same outcomes as in Ansible.")
