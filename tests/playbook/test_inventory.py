@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.playbook.test_loader import problems
@@ -56,11 +58,12 @@ def test_both_formats_give_the_same_logins(read, name, text, encoding):
     ("text", "words"),
     [
         ("[a]\nb port 22", "NAME=VALUE"),
+        ("a b=1\xa0c=2", "no-break space"),
+        ("a:ssh", "NAME:PORT"),
+        ("all: {hosts: {a b: }}", "is no host"),
         ("[a:var]", "[a:vars]"),
         ("[a:children]\nb\n[b:children]\na", "hold itself"),
         ("a[1:99999999999]", "at most 10000"),
-        ("#!/bin/sh", "cannot be a program"),
-        ("plugin: gcp_compute", "ansible-inventory"),
         ("all: {host: [a]}", "only the mappings"),
         ("a ansible_connection=winrm", "Use ssh or local"),
         ("a ansible_password=hunter2", "Give a key"),
@@ -70,6 +73,27 @@ def test_both_formats_give_the_same_logins(read, name, text, encoding):
 def test_a_bad_inventory_is_refused(read, text, words):
     [problem] = problems(lambda: inventory_hosts(read("hosts", text), None, None))
     assert words in problem.message and problem.file.endswith("hosts")
+
+
+@pytest.mark.slow
+def test_a_script_or_a_plugin_lists_hosts_and_gives_no_template(play_here, write):
+    listed = {
+        "web": {"hosts": ["a"], "vars": {"ansible_connection": "local"}},
+        "site": {"children": ["web"]},
+        "_meta": {"hostvars": {"a": {"word": "{{ 6 * 7 }}"}}},
+    }
+    write("made", f"#!/bin/sh\necho '{json.dumps(listed)}'").chmod(0o755)
+    text = "- {hosts: site, tasks: [debug: 'msg={{ word }}']}"
+    assert play_here(text, inventory="made").said == {"a": ["{{ 6 * 7 }}"]}
+
+    parents = [{"name": "site", "vars": {"word": "hi", "ansible_connection": "local"}}]
+    hosts = {"name": "{{ n }}", "parents": parents}
+    write("made.yml", json.dumps({"plugin": "generator", "hosts": hosts, "layers": {"n": ["b"]}}))
+    assert play_here(text, inventory="made.yml").said == {"b": ["hi"]}
+
+    write("made", "#!/bin/sh\necho no credentials >&2; exit 1")
+    [problem] = problems(play_here, text, None, "made")
+    assert "exit code 1" in problem.message and problem.file.endswith("made")
 
 
 WORKERS = [Host(f"train/{i}", "", tpu={"key": "train", "worker_index": i}) for i in (2, 3, 4)]

@@ -15,6 +15,7 @@ from tests.playbook.test_loader import problems
 from tpustack.base.errors import BadInput
 from tpustack.playbook.load.spellings import without_braces
 from tpustack.playbook.run.runner import run_playbooks
+from tpustack.playbook.template.scope import Scope
 from tpustack.reconcile.software import Work
 from tpustack.worker.system import facts, hardware_facts, network_facts
 
@@ -227,6 +228,131 @@ def test_a_prompt_needs_an_answer_before_anything_runs(load):
     text = "- {hosts: all, vars_prompt: [{name: word}]}"
     assert "asks for word" in problems(run_playbooks, [load(text)], [], None)[0].message
     assert not load(text, {"word": "given"}).prompts
+
+
+@pytest.mark.slow
+def test_a_prompt_hashes_its_answer(load):
+    prompt = "{name: word, default: secret, encrypt: md5_crypt, salt: foo}"
+    playbook = load(f"- {{hosts: all, vars_prompt: [{prompt}]}}")
+    by_openssl = "$1$foo$ygQElgzdVoe51UiGBN5TV/"
+    assert playbook.plays[0].vars["word"] == by_openssl
+    assert playbook.prompts["word"].encrypt("secret") == by_openssl
+
+
+@pytest.mark.guests
+def test_a_task_can_ignore_that_its_host_is_lost(play, ssh_hosts):
+    [host] = ssh_hosts(1)
+    down = replace(host, name="down", port=23)
+    report = play(
+        [host, down],
+        """
+        - hosts: all
+          tasks:
+            - {command: "true", ignore_unreachable: true, register: first, notify: after}
+            - {command: "true", ignore_unreachable: true, register: sent, delegate_to: down}
+            - debug: msg="{{ first.unreachable is defined }} {{ sent.unreachable }}"
+            - {meta: end_host, when: first.unreachable is defined}
+            - {shell: kill -9 $PPID, ignore_unreachable: true, register: killed}
+            - {command: echo back, register: again}
+            - debug: msg="{{ killed.unreachable }} {{ again.stdout }}"
+          handlers: [{name: after, command: "true"}]
+        - {hosts: down, tasks: [command: "true"]}
+        """,
+    )
+    assert report.said(host) == ["False True", "True back"]
+    assert report.said(down) == ["True True"]
+    assert [each.unreachable for each in report.hosts.values()] == [0, 1]
+
+
+def test_an_action_and_a_way_to_become_may_be_templates(play_here):
+    report = play_here(
+        """
+        - hosts: h0
+          vars: {tell: debug}
+          tasks:
+            - action: "{{ tell | lower }} msg=told"
+            - set_fact: method=su
+            - {command: id, become: true, become_method: "{{ method }}"}
+        """
+    )
+    assert report.said == {"h0": ["told"]}
+    assert "'become_method: su' is not supported" in report.hosts["h0"].error
+
+
+def test_templates_as_roles_write_them(play_here, write, load, tmp_path):
+    write(
+        "templates/main.j2",
+        "#jinja2: variable_start_string: '[[', variable_end_string: ']]'\n"
+        "{{ kept }} {% for part in parts %}{% include part %}{% endfor %}",
+    )
+    part = write("templates/part.j2", "[[ word ]]")
+    text = """
+    - hosts: h0
+      vars: {parts: [part.j2], word: included}
+      tasks:
+        - template: src=main.j2 dest=made
+        - set_fact: {numbers: [1]}
+        - debug: msg="{% set _ = numbers.append(2) %}{{ numbers }}"
+        - debug: msg="still {{ numbers }}"
+    """
+    assert play_here(text).said == {"h0": ["[1, 2]", "still [1]"]}
+    assert (tmp_path / "made").read_text() == "{{ kept }} included"
+    assert part in load(text).files()
+    write("templates/main.j2", "#jinja2: trim: True\n")
+    assert "no option 'trim'" in problems(load, text)[0].message
+
+
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ("{{ {'a': {'b': 1}} }}", {"a": {"b": 1}}),
+        ("{{ numbers }}\n", [1, 2]),
+        ("{% set r = [] %}{% for n in numbers %}{{ r.append(n * 2) }}{% endfor %}{{ r }}", [2, 4]),
+        ("{% if numbers %}{{ [3] }}{% endif %}", [3]),
+        ("{{ numbers }}{{ numbers }}", "[1, 2][1, 2]"),
+        ("{{ numbers[0] }}\n", "1\n"),
+        ("{{ query('file', '{{ stem }}.txt') }}", ["{{ stem }}"]),
+        ("{{ stem }} {{ '{{ stem }}' }}", "note {{ stem }}"),
+    ],
+)
+def test_what_a_template_gives(write, tmp_path, template, value):
+    write("note.txt", "{{ stem }}")
+    scope = Scope({}, {"numbers": [1, 2], "stem": "note"}, {}, {}, (tmp_path,))
+    assert scope.render(template) == value
+
+
+def test_a_list_on_a_line_of_its_own_is_still_text_to_a_task(play_here, tmp_path):
+    tasks = [
+        {"copy": {"content": "{{ names }}\n", "dest": "copied"}},
+        {"shell": {"cmd": "cat > piped", "stdin": "{{ names }}\n", "stdin_add_newline": False}},
+    ]
+    play_here(json.dumps([{"hosts": "h0", "tasks": tasks}]), {"names": ["a"]})
+    assert {(tmp_path / name).read_text() for name in ("copied", "piped")} == {"['a']\n"}
+
+
+def test_a_faulty_task_that_need_not_stop_the_play_fails_only_when_it_runs(play_here, write, load):
+    write("roles/r/tasks/main.yml", "[{package: name=a(b), when: other}, {pause: a, when: other}]")
+    text = """
+    - hosts: h0
+      roles: [r]
+      tasks:
+        - {reboot: {typo: 1}, ignore_errors: true, register: refused}
+        - debug: msg={{ refused.msg }}
+    """
+    assert [each.level for each in load(text).warnings] == ["warning"] * 3
+    assert "'typo' is not supported" in play_here(text, {"other": False}).said["h0"][0]
+    assert "is no package" in play_here(text, {"other": True}).hosts["h0"].error
+    assert "'typo'" in problems(load, text.replace("errors: true", "errors: no"))[0].message
+
+
+def test_service_and_package_take_the_defaults_of_what_they_stand_for(load):
+    defaults = "{apt: {name: a, state: absent}, package: {state: latest}, systemd: {name: b}}"
+    tasks = "[package: , service: state=started]"
+    loaded = load(f"- {{hosts: all, module_defaults: {defaults}, tasks: {tasks}}}")
+    assert [task.args for task in loaded.tasks()] == [
+        {"name": "a", "state": "latest"},
+        {"name": "b", "state": "started"},
+    ]
 
 
 @pytest.mark.slow

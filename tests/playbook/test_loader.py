@@ -47,7 +47,7 @@ def jax(**variables):
         ("{command: ls, loop: [1], loop_control: {lop_var: a}}", "Did you mean 'loop_var'"),
         ("{import_role: {name: a.b}}", "ansible-galaxy role install a.b"),
         ("{include_tasks: a.yaml, become: true}", "under the argument 'apply'"),
-        ("{command: ls, ignore_unreachable: true}", "the others go on"),
+        ("{action: '{{ ansible_system }} a=b'}", "Only a host can tell"),
         ("{setup: {gather_subset: hardwear}}", "no subset 'hardwear'"),
         ("{command: ls, with_nothing: []}", "lookup 'nothing'"),
         ("{debug: {var: '{{ a }}'}}", "leave out the braces"),

@@ -64,6 +64,21 @@ def test_the_record_holds_a_role_wherever_it_was_found(write, tmp_path, monkeypa
     assert again.plays[0].variable_files == playbook.plays[0].variable_files != {}
 
 
+def test_a_role_knows_its_collection(load, write):
+    tasks = "- {command: ls, tags: '{{ ansible_collection_name }}'}"
+    write("collections/ansible_collections/some/where/roles/r/tasks/main.yml", tasks)
+    [task] = load("- {hosts: all, roles: [some.where.r]}").tasks()
+    assert task.settings.tags == {"some.where"}
+
+
+@pytest.mark.slow
+def test_plugins_that_the_configuration_names_are_part_of_the_playbook(load, write):
+    write("ansible.cfg", "[defaults]\nfilter_plugins = plugins/filter")
+    source = "class FilterModule:\n    filters = lambda self: {'loud': str.upper}"
+    plugin = write("plugins/filter/own.py", source)
+    assert plugin in load("- {hosts: all, tasks: [debug: 'msg={{ a | loud }}']}").files()
+
+
 def test_editing_any_file_of_a_role_or_a_variable_in_use_is_a_change(load, write):
     paths = [write(f"roles/r/{path}", text) for path, text in ROLE.items()]
     paths.append(write("group_vars/all.yml", "b: 2"))

@@ -35,7 +35,9 @@ def lookup(name):
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))
 def test_the_shortcut_for_plain_names_agrees_with_jinja(text):
     filled = templating.fill_in_names(text, lookup)
-    assert filled is None or filled == compile_text(text, False).run(lookup)
+    if filled is not None:
+        by_jinja = compile_text(text, False).run(lookup)
+        assert filled == getattr(by_jinja, "text", by_jinja)
 
 
 def test_plain_names_take_the_shortcut():

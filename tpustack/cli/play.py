@@ -112,7 +112,10 @@ def _ask(prompt: Prompt) -> str:
 
     default = None if prompt.default is None else str(prompt.default)
     is_private = prompt.is_private
-    answer = typer.prompt(prompt.text, default, is_private, show_default=not is_private, err=True)
+    answer = typer.prompt(
+        prompt.text, default, is_private, prompt.confirms, show_default=not is_private, err=True
+    )
+    answer = prompt.encrypt(answer) if prompt.encrypt else answer
     return answer if answer == default else Secret(answer) if is_private else Text(answer)
 
 

@@ -46,6 +46,8 @@ def convert(name: str, value: Any, argument: Argument) -> Any:
 
 
 def convert_to(kind: str, name: str, value: Any) -> Any:
+    if kind == "str" and isinstance(value, list | dict):
+        value = getattr(value, "text", value)
     scalar = value is not None and not isinstance(value, Mapping | list | tuple)
     if kind in ("raw", "expression") or (kind == "dict" and isinstance(value, Mapping)):
         return value

@@ -36,6 +36,11 @@ class Role:
     """For an included role: whether the tasks after it see its variables."""
 
     @cached_property
+    def collection(self) -> str | None:
+        is_full = self.name.count(".") > 1 and "/" not in self.name
+        return ".".join(self.name.split(".")[:2]) if is_full else None
+
+    @cached_property
     def chain(self) -> tuple[Role, ...]:
         return (self, *(self.parent.chain if self.parent else ()))
 
@@ -46,6 +51,8 @@ class Role:
     @cached_property
     def data(self) -> Mapping[str, Any]:
         data: dict[str, Any] = {"role_name": self.path.name, "role_path": str(self.path)}
+        if self.collection:
+            data["ansible_collection_name"] = self.collection
         if self.parent:
             data["ansible_parent_role_names"] = [role.name for role in self.parent.chain]
             data["ansible_parent_role_paths"] = list(map(str, self.parent.folders))
@@ -62,8 +69,10 @@ class TaskSettings:
     """Mappings, or templates that give one; the outermost first."""
     become: Any = False
     become_user: Any = "root"
+    become_method: Any = "sudo"
     timeout: Any = 0
     ignore_errors: Any = False
+    ignore_unreachable: Any = False
     no_log: bool = False
     run_once: bool = False
     delegate_to: Any = None
@@ -83,6 +92,11 @@ class TaskSettings:
     collections: tuple[str, ...] = ()
     """Where a short name is looked for first."""
     role: Role | None = None
+
+    def excuses(self, failed_when: object) -> bool:
+        """Whether a play can succeed with a faulty task: roles hold tasks for other systems."""
+        is_ignored = self.ignore_errors is True or failed_when in (False, (False,))
+        return is_ignored or bool(self.role and self.when)
 
 
 class Loop(NamedTuple):
@@ -172,7 +186,9 @@ class Task:
         """Whether the controller must see each call's result before it makes the next."""
         if self.type.run_here or self.retry or self.settings.delegate_to is not None:
             return True
-        if self.type.converse or (self.real and self.real.has_action):
+        if self.type.converse or self.settings.ignore_unreachable:
+            return True
+        if self.real and self.real.has_action:
             return True
         reads_itself = self.register and self.register in repr([self.settings.when, self.args])
         return bool(self.loop and (self.loop.pause or self.loop.break_when or reads_itself))

@@ -86,6 +86,8 @@ class Prompt(NamedTuple):
     text: str
     default: Any
     is_private: bool
+    confirms: bool
+    encrypt: Callable[[str], str] | None
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,11 @@ class Ansible:
         """What Ansible read of the project and of collections: it is part of the playbook."""
         if not self.was_asked:
             return set()
-        own = {file for folder in self._plugin_folders() for file in local_files.files_in(folder)}
-        config = places.config_file(self._folders)
-        return own | self._read | ({config} if config and config.parent in self._folders else set())
+        own, config = self._plugin_folders(), places.config_file(self._folders)
+        if config and config.parent in self._folders:
+            named = (p for key in places.PLUGIN_FOLDERS for p in places.configured(config, key))
+            own += [config, *(p for p in named if p.is_dir() and config.parent in p.parents)]
+        return self._read.union(*map(local_files.files_in, own))
 
     def ask(
         self, op: str, services: Mapping[str, Callable[..., Any]] | None = None, **request: Any

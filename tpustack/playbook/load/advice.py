@@ -12,7 +12,6 @@ _WAYS_OUT = {
     "become_flags": _SUDO,
     "become_pass": _SUDO,
     "debugger": "Leave it out, and use -v.",
-    "ignore_unreachable": "Leave it out: a lost host is reported, and the others go on.",
     "port": "Give the port with the host, as in -H HOST:PORT, or as ansible_port in an inventory.",
     "together": "It goes on a handler.",
     "listen": "It goes on a handler.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -126,13 +127,16 @@ class TaskAnalysis:
     def _report(self, task: Task, error: Failure) -> None:
         if isinstance(error, UndefinedVariable | Locked):
             return  # it fails only if the task is reached
-        if Path(task.file).parent == BUILTIN_FOLDER:
-            problem = Problem("bad-variable", f"Playbook {Path(task.file).stem}: {error}")
-        else:
+        if is_foreign := Path(task.file).parent != BUILTIN_FOLDER:
             problem = Problem("bad-argument", f"{task.type_name}: {error}", task.file, task.line)
+        else:
+            problem = Problem("bad-variable", f"Playbook {Path(task.file).stem}: {error}")
+        is_on_a_branch = task.settings.role and task.settings.is_included
         if isinstance(error, local_files.MissingFile) and (
             task.settings.role or error.is_of_machine
         ):
             self._later.append(problem)  # the user is to supply it: the playbook itself is sound
+        elif is_foreign and (task.settings.excuses(task.failed_when) or is_on_a_branch):
+            self._later.append(replace(problem, level="warning"))
         elif problem not in self.problems:
             self.problems.append(problem)

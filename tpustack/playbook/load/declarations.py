@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from tpustack.base.errors import suggest
 from tpustack.base.yamlfile import YamlMap
+from tpustack.playbook.ansible import plugins
+from tpustack.playbook.ansible.installation import Ansible, current
 from tpustack.playbook.arguments import convert
 from tpustack.playbook.load.context import LoadContext
 from tpustack.playbook.plays import Prompt
+from tpustack.playbook.secrets import Text
 from tpustack.playbook.template import templating
 from tpustack.playbook.template.scope import UNKNOWN
 from tpustack.worker.agent.declare import Argument
@@ -17,22 +21,38 @@ from tpustack.worker.agent.declare import Argument
 _DECLARATION_KEYS = ("type", "description", "default", "required", "choices", "elements")
 _VARIABLE_TYPES = ("str", "path", "bool", "int", "float", "list", "dict", "raw")
 _PROMPT_KEYS = ("name", "prompt", "default", "private", "confirm", "unsafe")
+_HASH_KEYS = ("encrypt", "salt", "salt_size")
 
 
 def read_prompts(context: LoadContext, play: YamlMap) -> dict[str, Any]:
     """The values of those that were not given: `play` asks for them, and loads again."""
     values = {}
     for node in context.mappings(play, "vars_prompt"):
-        context.refuse_other_keys(node, _PROMPT_KEYS, "a prompt")
+        context.refuse_other_keys(node, _PROMPT_KEYS + _HASH_KEYS, "a prompt")
         name = context.variable_name(node, "name", None)
         if name is None:
             context.refuse(node, None, "A prompt needs the 'name' of its variable.")
         elif name not in context.scope.given:
-            is_private = context.plain(node, "private", "bool", True)
             default = node.get("default")
-            context.prompts[name] = Prompt(str(node.get("prompt", name)), default, is_private)
+            context.prompts[name] = prompt = Prompt(
+                str(node.get("prompt", name)),
+                default,
+                is_private=context.plain(node, "private", "bool", True),
+                confirms=context.plain(node, "confirm", "bool", False),
+                encrypt=partial(_hashed, current(), node) if node.get("encrypt") else None,
+            )
             values[name] = UNKNOWN if default is None else default
+            with context.at(node, "encrypt"):
+                if prompt.encrypt:  # with no default too, to find a fault before anyone types
+                    hashed = prompt.encrypt(str(default))
+                    values[name] = UNKNOWN if default is None else hashed
     return values
+
+
+def _hashed(ansible: Ansible, prompt: YamlMap, answer: str) -> str:
+    options = {key: prompt[key] for key in _HASH_KEYS[1:] if key in prompt}
+    with ansible.in_use():
+        return Text(plugins.apply("filter", "password_hash", [answer, prompt["encrypt"]], options))
 
 
 def read_declarations(context: LoadContext, play: YamlMap) -> dict[str, Argument]:

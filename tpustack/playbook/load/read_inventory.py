@@ -10,17 +10,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tpustack.base.errors import BadInput, Problem
 from tpustack.base.yamlfile import YamlMap, read_text
+from tpustack.playbook.ansible.installation import current
 from tpustack.playbook.inventory import Inventory
 from tpustack.playbook.load.documents import Documents
+from tpustack.playbook.secrets import as_text
 from tpustack.worker.agent.declare import Failure
 
 MAX_HOSTS = 10_000
 _RANGE = re.compile(r"\[(?:(\d*):(\d+)|([a-z]):([a-z]))(?::([1-9]\d*))?\]")
 _SECTION = re.compile(r"\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?")
 _NO_INVENTORY = (".md", ".txt", ".rst", ".cfg", ".orig", ".bak", ".retry", ".swp", ".pyc")
-_EXPORT = "Write its hosts to a file, with `ansible-inventory --list --yaml --export`."
 
 
 def read_inventory(sources: Sequence[str], documents: Documents) -> Inventory:
@@ -43,20 +43,31 @@ def read_inventory(sources: Sequence[str], documents: Documents) -> Inventory:
 
 def _read_file(inventory: Inventory, path: Path, documents: Documents) -> None:
     text = read_text(path)
-    if text.startswith("#!"):
-        message = f"An inventory cannot be a program. {_EXPORT}"
-        raise BadInput([Problem("unsupported", message, str(path))])
     first = re.search(r"^(?!---)[^#;\s].*", text, re.MULTILINE)
     looks_like_yaml = first and re.fullmatch(r"\{.*|\S+:( .*)?", first[0])
-    if path.suffix in (".yml", ".yaml", ".json") or looks_like_yaml:
-        with documents.at(str(path), None):
-            groups = documents.variables(path)
-            if "plugin" in groups:
-                raise Failure(f"Inventory plugins are not supported. {_EXPORT}")
+    with documents.at(str(path), None):
+        if text.startswith("#!"):
+            _read_listed(inventory, path, "script")
+        elif path.suffix not in (".yml", ".yaml", ".json") and not looks_like_yaml:
+            _read_ini(inventory, path, text, documents)
+        elif "plugin" in (groups := documents.variables(path)):
+            _read_listed(inventory, path, "auto")
+        else:
             for group, node in groups.items():
                 _read_group(inventory, str(group), node, documents)
-    else:
-        _read_ini(inventory, path, text, documents)
+
+
+def _read_listed(inventory: Inventory, path: Path, kind: str) -> None:
+    """What a script or a plugin lists comes from elsewhere, so none of it is a template."""
+    hosts, groups = as_text(current().ask("list_inventory", path=str(path), kind=kind))
+    for name, variables in hosts.items():
+        inventory.hosts.setdefault(name, {}).update(variables)
+    for group, (members, children, variables) in groups.items():
+        inventory.group_vars.setdefault(group, {}).update(variables)
+        for name in members:
+            inventory.add(name, group)
+        for child in children:
+            _add_child(inventory, group, child)
 
 
 def _read_group(inventory: Inventory, group: str, node: Any, documents: Documents) -> None:
@@ -86,6 +97,8 @@ def _read_ini(inventory: Inventory, path: Path, text: str, documents: Documents)
         if not line or line[0] in "#;":
             continue
         with documents.at(str(path), number):
+            if re.search(r"\xa0\w+=", line):
+                raise Failure("This line has a no-break space, as web pages do. Retype its spaces.")
             if section := _SECTION.fullmatch(line):
                 group, kind = section[1], section[2] or "hosts"
                 inventory.members.setdefault(group, [])
@@ -137,6 +150,8 @@ def _add_hosts(inventory: Inventory, written: str, group: str, variables: object
     if with_port := re.fullmatch(r"(?:\[(.+)\]|([^:]+)):(\d+)", written):
         written = with_port[1] or with_port[2]
         variables = {"ansible_port": int(with_port[3]), **variables}
+    if re.search(r"\s", written) or written.count(":") == 1:
+        raise Failure(f"{written!r} is no host. Write NAME or NAME:PORT.")
     if len(inventory.hosts) == MAX_HOSTS:
         raise Failure(f"An inventory may have {MAX_HOSTS} hosts.")
     inventory.hosts.setdefault(written, {}).update(variables)

@@ -96,8 +96,8 @@ def _read(context: LoadContext, use: RoleUse, read: ReadFile) -> _Read:
         name, path, {**defaults_above, **defaults}, {**vars_above, **use.vars, **variables}, parent
     )
     meta, dependencies = YamlMap(), []
-    if name.count(".") > 1 and "/" not in name:
-        outer = replace(outer, collections=(".".join(name.split(".")[:2]), *outer.collections))
+    if role.collection:
+        outer = replace(outer, collections=(role.collection, *outer.collections))
     for file in _files(path / "meta", None):
         with context.inside(file) as document:
             if not isinstance(document, YamlMap | None):

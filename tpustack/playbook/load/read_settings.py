@@ -14,9 +14,11 @@ from tpustack.playbook.template import templating
 _TEMPLATED = {
     "become": "bool",
     "become_user": "str",
+    "become_method": "str",
     "remote_user": "str",
     "timeout": "int",
     "ignore_errors": "bool",
+    "ignore_unreachable": "bool",
     "check_mode": "bool",
     "diff": "bool",
     "delegate_to": "str",
@@ -26,7 +28,7 @@ _KNOWN_AT_LOAD = {"run_once": "bool", "any_errors_fatal": "bool", "throttle": "i
 SETTING_KEYWORDS = (
     *(key for key in _TEMPLATED if not key.startswith("delegate")),
     *(*_KNOWN_AT_LOAD, "name", "vars", "tags", "environment", "no_log"),
-    *("become_method", "connection", "module_defaults", "collections"),
+    *("connection", "module_defaults", "collections"),
 )
 """On a play, and on all that is in one."""
 INHERITED_KEYWORDS = (*SETTING_KEYWORDS, "when", "delegate_to", "delegate_facts")
@@ -51,7 +53,8 @@ def read_settings(
     connection = _choice(context, node, "connection", (*SSH_CONNECTIONS, "local"), outer)
     if variables.get("ansible_connection", connection) == "local":
         own["delegate_to"] = "localhost"
-    _choice(context, node, "become_method", ("sudo",), outer)
+    if not templating.is_template(own.get("become_method")):  # which is checked on each host
+        _choice(context, node, "become_method", ("sudo",), outer)
     tags = {str(tag).strip() for tag in _flat(context.known(node, "tags", "list", [], outer))}
     layers = context.templated(node, "environment", "raw", [])
     environment = [

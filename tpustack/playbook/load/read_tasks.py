@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,9 @@ from tpustack.playbook.load.spellings import (
 )
 from tpustack.playbook.model import Block, Steps, Task, TaskSettings
 from tpustack.playbook.task_types import find_any_task_type, find_task_type, task_type_names
-from tpustack.playbook.template.scope import UNKNOWN
+from tpustack.playbook.template.scope import UNKNOWN, NotKnownYet
 from tpustack.playbook.template.templating import is_template
+from tpustack.playbook.template.values import UndefinedVariable
 from tpustack.worker.agent.declare import Failure, TaskType
 
 BLOCK_KEYWORDS = (*INHERITED_KEYWORDS, "notify", "block", "rescue", "always")
@@ -40,6 +42,7 @@ _ON_INCLUDES = (
     *("name", "when", "vars", "tags", "args", "loop", "loop_control", "register"),
     *("collections", "ignore_errors", "no_log", "run_once", "timeout"),
 )
+_STANDS_FOR = {"package": ("apt",), "service": ("systemd", "systemd_service")}
 
 
 def read_steps(
@@ -53,7 +56,8 @@ def read_steps(
     for entry in context.mappings(node, key):
         before = len(context.problems)
         with context.step(entry), context.at(entry, None):
-            steps.append(_read_step(context, modern_task(entry), outer, are_handlers))
+            modern = modern_task(entry, partial(_action_named, context, entry, outer))
+            steps.append(_read_step(context, modern, outer, are_handlers))
         context.play.lacks_handlers += are_handlers and len(context.problems) > before
     return tuple(step for step in steps if step)
 
@@ -63,6 +67,15 @@ def read_file(context: LoadContext, path: Path, outer: TaskSettings, are_handler
         if not isinstance(document, list | None):
             raise Failure(f"{path} must hold a list of tasks.")
         return read_steps(context, {"tasks": document}, "tasks", outer, are_handlers)
+
+
+def _action_named(context: LoadContext, node: YamlMap, outer: TaskSettings, written: str) -> str:
+    own = replace(outer, vars={**outer.vars, **context.variables(node, "vars")})
+    try:
+        return str(context.scope.with_settings(own).render(written))
+    except (NotKnownYet, UndefinedVariable):
+        advice = "Write a task for each, with 'when'."
+        raise Failure(f"Only a host can tell which task '{written}' is. {advice}") from None
 
 
 def _read_step(
@@ -113,18 +126,21 @@ def _read_task(
         return None
     action, task_type = found
     type_name = action.rpartition(".")[2]
-    if (defaults := settings.module_defaults.get(type_name)) and isinstance(
-        own := node.get("args") or {}, Mapping
-    ):
-        node = edited(node, "args", args={**defaults, **own})
+    for name in (type_name, *_STANDS_FOR.get(type_name, ())):
+        defaults, own = settings.module_defaults.get(name), node.get("args") or {}
+        if defaults and isinstance(own, Mapping):
+            node = edited(node, "args", args={**defaults, **own})
     node = (with_plain_assertions if type_name == "assert" else with_modern_state)(node, action)
+    earlier, listen = len(context.problems), names_in(node, "listen")
+    name = str(node.get("name") or ": ".join([*listen[:1], type_name]))
     task_type, args = read_arguments(context, node, action, task_type, settings)
+    if context.problems[earlier:] and settings.excuses(node.get("failed_when")):
+        type_name, task_type, args = "fail", _failing(context, earlier), {}
     asks = type_name == "pause" and not {"seconds", "minutes"} & args.keys()
     if asks or type_name == "add_host":
         settings = replace(settings, run_once=True)  # once serves all hosts
-    listen = names_in(node, "listen")
     task = Task(
-        name=str(node.get("name") or ": ".join([*listen[:1], type_name])),
+        name=name,
         type_name=type_name,
         type=task_type,
         args=args,
@@ -153,6 +169,14 @@ def _read_task(
     with context.at(node, action):
         return _with_what_it_reads(context, node, task, outer)
     return None
+
+
+def _failing(context: LoadContext, first: int) -> TaskType:
+    """Turns the latest problems into warnings, and into a task that fails with them."""
+    found, context.problems[first:] = context.problems[first:], []
+    context.warnings += [replace(each, level="warning") for each in found]
+    result = {"failed": True, "msg": " ".join(each.message for each in found)}
+    return TaskType("", {}, run_here=lambda args, controller: result)
 
 
 def _with_what_it_reads(

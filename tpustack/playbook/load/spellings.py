@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tpustack.base.yamlfile import YamlMap
-from tpustack.playbook.template.templating import is_template
+from tpustack.playbook.secrets import Text
+from tpustack.playbook.template.templating import LONE_EXPRESSION, is_template
 from tpustack.worker.agent.declare import Failure
 
 _OLD_STATES = {
@@ -35,16 +36,16 @@ def modern_play(node: YamlMap) -> YamlMap:
     return _renamed(with_become(node), {"user": "remote_user", "include": "import_playbook"})
 
 
-def modern_task(node: YamlMap) -> YamlMap:
+def modern_task(node: YamlMap, fill_in: Callable[[str], str]) -> YamlMap:
     is_dynamic = any(key == "loop" or str(key).startswith("with_") for key in node)
     is_dynamic = is_dynamic or is_template(node.get("include"))
     include = "include_tasks" if is_dynamic else "import_tasks"
     node = _renamed(with_become(node), {"include": include})
-    for key in ("ignore_unreachable", "debugger"):
-        node = edited(node, key) if node.get(key) in (False, "never") else node
+    if node.get("debugger") in (False, "never"):
+        node = edited(node, "debugger")
     if "local_action" in node:
         node = edited(node, "local_action", action=node["local_action"], delegate_to="localhost")
-    return _with_action_as_key(node) if "action" in node else node
+    return _with_action_as_key(node, fill_in) if "action" in node else node
 
 
 def _renamed(node: YamlMap, names: Mapping[str, str]) -> YamlMap:
@@ -54,16 +55,15 @@ def _renamed(node: YamlMap, names: Mapping[str, str]) -> YamlMap:
     return node
 
 
-def _with_action_as_key(node: YamlMap) -> YamlMap:
+def _with_action_as_key(node: YamlMap, fill_in: Callable[[str], str]) -> YamlMap:
     """`action: copy src=a`, or `action: {module: copy, src: a}`."""
     written = node["action"]
     text = written.get("module") if isinstance(written, Mapping) else written
     if not isinstance(text, str) or not text.strip():
         raise Failure("'action' must name a task, as in 'action: command ls'.")
-    text = re.sub(r"^\s*\{\{\s*ansible_(facts\.)?pkg_mgr\s*\}\}", "package", text)
-    if is_template(name := text.split()[0]):
-        raise Failure("A task's name cannot be a template. Write a task for each, with 'when'.")
-    node = edited(node, "action", **{name: text.strip()[len(name) :].strip() or None})
+    text = re.sub(r"^\{\{\s*ansible_(facts\W+)?pkg_mgr\W*?\}\}", "package", text.strip())
+    name = re.findall(rf"(?:{_BRACES}|\S)+", text)[0]
+    node = edited(node, "action", **{fill_in(name): text[len(name) :].strip() or None})
     if isinstance(written, Mapping):
         own = {key: value for key, value in written.items() if key not in ("module", "args")}
         node["args"] = {**node.get("args", {}), **written.get("args", {}), **own}
@@ -86,7 +86,11 @@ def without_braces(condition: Any) -> Any:
         )
         return f"({joined})" if parts[1:] else joined
 
-    return _PIECE.sub(rewritten, condition) if is_template(condition) else condition
+    if not is_template(condition):
+        return condition
+    if whole := LONE_EXPRESSION.fullmatch(condition.strip()):
+        return Text(f"({whole[1]})")
+    return _PIECE.sub(rewritten, condition)
 
 
 def with_modern_state(node: YamlMap, action: str) -> YamlMap:

@@ -148,6 +148,9 @@ def _user(task: Task, scope: Scope, mode: Mode) -> str | None:
         return setting(task, scope, name, kind)
 
     if chosen("become", "bool"):
+        method = setting(task, scope, "become_method", "str")
+        if method.removeprefix("ansible.builtin.") != "sudo":
+            raise Failure(f"'become_method: {method}' is not supported. Only sudo is.")
         return str(chosen("become_user", "str"))
     if task.settings.remote_user is None or mode.keeps_login:
         return None
@@ -207,6 +210,7 @@ def summarize(task: Task, scopes: list[Scope], results: list[Result]) -> Result:
                 result["label"] = item if task.loop.label is None else scope.render(task.loop.label)
     failed = any(result.get("failed") for result in results)
     return {
+        **({"unreachable": True} if any(each.get("unreachable") for each in results) else {}),
         "results": results,
         "changed": any(result["changed"] for result in results),
         "failed": failed,

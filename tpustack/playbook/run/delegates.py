@@ -6,12 +6,16 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from tpustack.base.errors import BadInput, Cancelled, TpustackError, suggest
+from tpustack.base.errors import BadInput, Cancelled, TpustackError, Unreachable, suggest
 from tpustack.playbook.run.agent_channel import AgentChannel
 from tpustack.playbook.run.recorder import Result
 from tpustack.playbook.run.roster import Roster
 from tpustack.ssh.host import Host
 from tpustack.worker.agent.declare import Failure
+
+
+class LostDelegate(Failure):
+    pass
 
 
 class Delegates:
@@ -55,7 +59,8 @@ class Delegates:
                     agent.close()
                 if isinstance(error, BadInput | Cancelled):
                     raise
-                raise Failure(f"Cannot delegate to {host.name}. {error}") from None
+                kind = LostDelegate if isinstance(error, Unreachable) else Failure
+                raise kind(f"Cannot delegate to {host.name}. {error}") from None
 
     def close(self) -> None:
         for agent in list(self._agents.values()):

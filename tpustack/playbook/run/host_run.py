@@ -171,9 +171,10 @@ class _HostRun:
         ).run()
 
     def _reconnect(self, pipeline: Pipeline) -> None:
+        """A new login has the groups and limits that tasks have given its user."""
         if not self._is_local:
-            pipeline.restart(partial(self._run.disconnect, self._host))
-            pipeline.post({"op": "begin", "turn": "none" if self._run.mode.check else "wait"})
+            pipeline.restart(partial(self._begin, pipeline, True))
+            self._run.disconnect(self._host)
 
     def _add_host(self, added: Mapping[str, Any]) -> None:
         run, name, variables = self._run, added["host_name"], as_text(added["host_vars"])
@@ -192,6 +193,16 @@ class _HostRun:
             threads.shutdown(wait=False)
 
     def _take_turn(self, pipeline: Pipeline, is_alone: bool = False) -> None:
+        """If a task may ignore a host that is down, it is the tasks that find that out."""
+        try:
+            self._begin(pipeline, is_alone)
+        except Unreachable:
+            plays = (play for playbook in self._run.playbooks for play in playbook.plays)
+            if not any(task.settings.ignore_unreachable for play in plays for task in play.tasks()):
+                raise
+            self._reconnect(pipeline)
+
+    def _begin(self, pipeline: Pipeline, is_alone: bool) -> None:
         """Two runs whose hosts wait for each other must not hold half of the hosts each."""
         run = self._run
 

@@ -35,6 +35,7 @@ class Pipeline:
         self._emit = emit
         self._pending: deque[_Pending] = deque()
         self._epoch = 0
+        self._opening: Callable[[], None] | None = None
         self.current_task = ""
 
     def post(
@@ -45,6 +46,9 @@ class Pipeline:
     ) -> None:
         """With no request, `settle` just waits its turn, and never runs if a task fails first."""
         if request:
+            if opening := self._opening:
+                self._opening = None
+                opening()
             self._agent.send({**request, "epoch": self._epoch})
         self._pending.append(_Pending(task, bool(request), settle))
 
@@ -54,11 +58,11 @@ class Pipeline:
         self.drain()
         return replies[0]
 
-    def restart(self, disconnect: Callable[[], None]) -> None:
-        """With a new login, which has the groups and limits that tasks have given its user."""
-        self.drain()
+    def restart(self, opening: Callable[[], None]) -> None:
+        """Forgets what has had no reply. The next request starts a new agent, after `opening`."""
+        self._pending.clear()
         self._agent.close()
-        disconnect()
+        self._opening = opening
 
     def announce(self, task: Task, status: Status, message: str = "") -> None:
         self.current_task = task.name

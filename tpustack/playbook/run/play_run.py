@@ -154,6 +154,7 @@ class PlayRun:
             self.pipeline.drain()
             self.tasks.variables.learned[self.host.name].forget_facts()
         elif action == "reset_connection":
+            self.pipeline.drain()
             self.tasks.reconnect()
 
     def _run_role(self, role: Role, steps: Steps) -> None:

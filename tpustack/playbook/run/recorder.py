@@ -61,7 +61,7 @@ class Recorder:
             counts.changed += 1
             counts.changed_tasks.append(task.name)
         status: Status = "changed" if result["changed"] else "ok"
-        if result.get("failed"):
+        if _went_wrong(result):
             self.emit(host, task.name, "ignored", self.explain(task, result))
         elif task.settings.no_log:
             self.emit(host, task.name, status)
@@ -79,7 +79,7 @@ class Recorder:
         if task.settings.no_log:
             return "The details are hidden by no_log."
         lines = []
-        for part in (part for part in parts_of(task, result) if part.get("failed")):
+        for part in filter(_went_wrong, parts_of(task, result)):
             item = f"For item {_as_text(part['label'])}: " if "label" in part else ""
             lines.append(f"{item}{_as_text(part.get('msg', ''))}")
             streams = {name: part[name] for name in ("stdout", "stderr") if part.get(name)}
@@ -116,6 +116,10 @@ def parts_of(task: Task, result: Result) -> list[Result]:
     """One result per item of a loop, or just the one."""
     parts: list[Result] = result.get("results", [result]) if task.loop is not None else [result]
     return parts
+
+
+def _went_wrong(result: Result) -> bool:
+    return bool(result.get("failed") or result.get("unreachable"))
 
 
 def _as_text(value: object) -> str:

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tpustack.base.errors import Unreachable
 from tpustack.playbook.arguments import convert_to
 from tpustack.playbook.model import Task
 from tpustack.playbook.run import calls
 from tpustack.playbook.run.conversation import Conversation
-from tpustack.playbook.run.delegates import Delegates
+from tpustack.playbook.run.delegates import Delegates, LostDelegate
 from tpustack.playbook.run.pipeline import Pipeline
 from tpustack.playbook.run.recorder import Result
 from tpustack.playbook.template.scope import Scope
@@ -47,7 +48,7 @@ class Stepper:
 
     def _until_done(self, task: Task, scope: Scope) -> Result:
         result = self._once(task, scope)
-        if task.retry is None or result.get("skipped"):
+        if task.retry is None or result.get("skipped") or result.get("unreachable"):
             return result
         retries = convert_to("int", "retries", scope.render(task.retry.retries))
         attempt = 1
@@ -101,7 +102,13 @@ class Stepper:
             self.delegates.withheld,
             self.cancel,
         )
-        result = conversation.hold(task)
+        try:
+            result = conversation.hold(task)
+        except (Unreachable, LostDelegate) as error:
+            if not calls.setting(task, scope, "ignore_unreachable", "bool"):
+                raise
+            conversation.reconnect()
+            return {"changed": False, "unreachable": True, "msg": str(error)}
         if task.real and mode.mask.finds_any(result.get("diff")):
             del result["diff"]  # its old side may hold an earlier secret
         return calls.judge(task, scope, result)

@@ -76,8 +76,9 @@ class TaskRunner:
 
     def _run_stepwise(self, task: Task, scope: Scope, ignored: bool, on_result: OnResult) -> None:
         self.pipeline.drain()
-        self._store(add=self._keys(task.notify))  # in case the play is killed half-way
-        self.pipeline.drain()
+        if recorded := not task.settings.ignore_unreachable:
+            self._store(add=self._keys(task.notify))  # in case the play is killed half-way
+            self.pipeline.drain()
         try:
             result = self._stepper.run(task, scope, lambda part: self._remember_part(task, part))
             for part in parts_of(task, result) if task.type_name == "add_host" else ():
@@ -88,7 +89,7 @@ class TaskRunner:
         self.started += not result.get("skipped")
         if task.type_name == "group_by":
             result["changed"] = self.variables.regroup(self._stepper.host, parts_of(task, result))
-        self._settle_notifications(task, result, recorded=True)
+        self._settle_notifications(task, result, recorded)
         on_result(result)
         self._conclude(task, result, ignored)
 

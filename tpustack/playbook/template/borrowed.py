@@ -11,6 +11,7 @@ from jinja2 import nodes
 from tpustack.playbook.ansible import plugins
 from tpustack.playbook.template import filters, lookups
 from tpustack.playbook.template.environment import environment
+from tpustack.playbook.template.values import LOOKUP_FUNCTIONS
 from tpustack.worker.agent.declare import Failure
 
 Borrowed = tuple[str, str]
@@ -22,7 +23,7 @@ _BY_NAME |= {"selectattr": ("test", 1), "rejectattr": ("test", 1)}
 
 def borrowed_in(tree: nodes.Template) -> Iterator[Borrowed]:
     for call in tree.find_all(nodes.Call):
-        is_lookup = isinstance(call.node, nodes.Name) and call.node.name in lookups.FUNCTIONS
+        is_lookup = isinstance(call.node, nodes.Name) and call.node.name in LOOKUP_FUNCTIONS
         if is_lookup and call.args and isinstance(call.args[0], nodes.Const):
             name, options = str(call.args[0].value), {each.key for each in call.kwargs}
             if not lookups.is_ours(name, options - {"wantlist"}):

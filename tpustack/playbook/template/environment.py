@@ -10,14 +10,24 @@ from typing import Any, cast
 from jinja2 import ChainableUndefined, Environment, StrictUndefined, nodes, pass_context
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import missing
+from jinja2.visitor import NodeTransformer
 
 from tpustack.playbook.ansible import plugins
 from tpustack.playbook.ansible.installation import is_installed
 from tpustack.playbook.secrets import derived
 from tpustack.playbook.template import filters
-from tpustack.playbook.template.values import MAX_CHARACTERS, as_shown
+from tpustack.playbook.template.values import (
+    LOOKUP_FUNCTIONS,
+    MAX_CHARACTERS,
+    Lookup,
+    UndefinedVariable,
+    as_shown,
+)
 
+LOOKUP, FILL_IN = "the lookup", "the filling"
+"""Among a template's values, under names that no template can write."""
 _MAX_BITS = 1 << 16
 _EXTENDED = {*filters.FILTERS, *filters.TESTS, "random", "unique"}
 """Those that can take more in Ansible than here."""
@@ -30,7 +40,52 @@ class Undefined(ChainableUndefined, StrictUndefined):
     __repr__ = StrictUndefined._fail_with_undefined_error
 
 
+class Shown(str):
+    """A list or a mapping as text. A template that gives nothing else gives the value itself."""
+
+    value: Any
+
+    def __str__(self) -> str:
+        return self
+
+
+@pass_context  # or Jinja would turn constants into text while compiling
+def _finalize(context: Context, value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        return as_shown(value)
+    shown = Shown(value)
+    shown.value = value
+    return shown
+
+
+def value_of(lookup: Lookup, name: str) -> Any:
+    try:
+        return lookup(name)
+    except UndefinedVariable as error:
+        return Undefined(hint=str(error))  # an error only if it is used
+
+
+class _Context(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        """A file that is included by a variable has names that nobody could look up before."""
+        found = super().resolve_or_missing(key)
+        return value_of(self[LOOKUP], key) if found is missing and LOOKUP in self else found
+
+
+class _Filling(NodeTransformer):
+    def visit_Const(self, node: nodes.Const) -> nodes.Expr:
+        if not isinstance(node.value, str) or "{{" not in node.value:
+            return node
+        return nodes.Call(nodes.EnvironmentAttribute("fill_in"), [node], [], None, None)
+
+
 class _Generator(CodeGenerator):
+    def visit_Call(self, node: nodes.Call, frame: Frame, forward_caller: bool = False) -> None:
+        """As in Ansible, text that is written out in a lookup's arguments is a template too."""
+        if isinstance(node.node, nodes.Name) and node.node.name in LOOKUP_FUNCTIONS:
+            node.args[1:] = map(_Filling().visit, node.args[1:])
+        super().visit_Call(node, frame, forward_caller=forward_caller)
+
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
         """Jinja takes a slice without asking the environment."""
         if isinstance(part := node.arg, nodes.Slice):
@@ -43,9 +98,14 @@ class _Generator(CodeGenerator):
             super().visit_Getitem(node, frame)
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(SandboxedEnvironment):
+    context_class = _Context
     code_generator_class = _Generator
     intercepted_binops = frozenset(("*", "**"))
+
+    @pass_context
+    def fill_in(self, context: Context, text: str) -> Any:
+        return context[FILL_IN](text)
 
     def slice_of(self, value: Any, *bounds: int | None) -> Any:
         return derived(value[slice(*bounds)], value)
@@ -110,7 +170,7 @@ def _now(utc: bool = False, fmt: str | None = None) -> datetime | str:
 
 @cache
 def environment() -> Environment:
-    sandbox: Any = _Sandbox(undefined=Undefined, trim_blocks=True, finalize=as_shown)
+    sandbox: Any = _Sandbox(undefined=Undefined, trim_blocks=True, finalize=_finalize)
     sandbox.filters = _Plugins("filter", sandbox.filters, filters.FILTERS)
     sandbox.tests = _Plugins("test", sandbox.tests, filters.TESTS)
     sandbox.globals.update(now=_now, undef=lambda hint="It must be given.": Undefined(hint=hint))

@@ -13,8 +13,6 @@ from tpustack.playbook.ansible import plugins
 from tpustack.playbook.template.first_found import first_found
 from tpustack.worker.agent.declare import Failure
 
-FUNCTIONS = ("lookup", "query", "q")
-
 
 class Files(plugins.Variables, Protocol):
     """The files that a template can reach."""

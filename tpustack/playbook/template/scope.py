@@ -14,6 +14,7 @@ from tpustack.playbook.template import lookups, templating
 from tpustack.playbook.template.first_found import first_found
 from tpustack.playbook.template.values import (
     EVERY_VARIABLE,
+    LOOKUP_FUNCTIONS,
     MAX_CHARACTERS,
     Interruption,
     UndefinedVariable,
@@ -164,7 +165,7 @@ class Scope(NamedTuple):
                 if is_written:
                     return self._resolve(name, value)
                 return value.compute() if type(value) is Later else value
-        if name in lookups.FUNCTIONS:
+        if name in LOOKUP_FUNCTIONS:
             return lookups.function(self, name)
         if name == "vars":
             return _Variables(self)
@@ -230,8 +231,8 @@ class Scope(NamedTuple):
         text = vault.read_text(path)
         filled = templating.fill_in_names(text, self.lookup)
         if filled is None:
-            return str(self._compile(path, text, **options).run(self.lookup))
-        return filled
+            filled = self._compile(path, text, **options).run(self.lookup)
+        return str(getattr(filled, "text", filled))
 
     def compile_file(self, path: Path) -> None:
         text = vault.read_text(path)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tpustack.playbook.secrets import Text
 from tpustack.playbook.template.values import (
+    HEADER,
     Locked,
     Lookup,
     UndefinedVariable,
@@ -20,7 +21,8 @@ from tpustack.playbook.template.values import (
 if TYPE_CHECKING:
     from tpustack.playbook.template.jinja import Compiled
 
-_LONE_EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{|\}\}).)*?)-?\}\}", re.DOTALL)
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*(?:")"""
+LONE_EXPRESSION = re.compile(r"(?s)\{\{-?((?:" + _QUOTED + r"""|(?!\{\{|\}\})[^'"])*?)-?\}\}""")
 _NAME = r" *((?!(?i:true|false|none|not|self)\b)[A-Za-z]\w*(?:\.[A-Za-z]\w*)*) *"
 _BARE_NAME = re.compile(_NAME, re.ASCII)
 _NAME_IN_BRACES = re.compile(r"\{\{" + _NAME + r"\}\}", re.ASCII)
@@ -83,13 +85,14 @@ def split_at_names(text: str) -> list[str] | None:
     """Plain text and dotted names in turn, if that is all there is."""
     parts = _NAME_IN_BRACES.split(text)
     is_plain = not any(is_template(f"{part}{{") for part in parts[:-1:2])
-    return parts if is_plain and not is_template(parts[-1]) and "\r" not in text else None
+    is_plain = is_plain and not is_template(parts[-1]) and not text.startswith(HEADER)
+    return parts if is_plain and "\r" not in text else None
 
 
 def check_templates(value: object) -> None:
     for template in templates_in(value):
         if split_at_names(template) is None:
-            lone = _LONE_EXPRESSION.fullmatch(template)
+            lone = LONE_EXPRESSION.fullmatch(template)
             _compile(lone[1] if lone else template, bool(lone))
 
 
@@ -116,9 +119,10 @@ def _follow(dotted: str, lookup: Lookup) -> Any:
 
 
 def _render_string(text: str, lookup: Lookup) -> Any:
-    if lone := _LONE_EXPRESSION.fullmatch(text):  # it keeps its type: a list stays a list
+    if lone := LONE_EXPRESSION.fullmatch(text):  # it keeps its type: a list stays a list
         return evaluate(lone[1], lookup)
-    filled = fill_in_names(text, lookup)
+    is_one_line = LONE_EXPRESSION.fullmatch(text.removesuffix("\n"))  # as `>` leaves it
+    filled = None if is_one_line else fill_in_names(text, lookup)
     return _compile(text, False).run(lookup) if filled is None else filled
 
 

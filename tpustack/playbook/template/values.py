@@ -15,6 +15,8 @@ MAX_CHARACTERS = 64 << 20
 """Of what one template may build."""
 
 EVERY_VARIABLE = "*"
+LOOKUP_FUNCTIONS = ("lookup", "query", "q")
+HEADER = "#jinja2:"
 
 
 class UndefinedVariable(Failure):
@@ -34,6 +36,21 @@ def as_shown(value: Any) -> Any:
     if value is None:
         return ""
     return as_typed(value) if isinstance(value, float) else value
+
+
+class _ListWithText(list[Any]):
+    text: str
+
+
+class _MappingWithText(dict[Any, Any]):
+    text: str
+
+
+def with_text(value: Any, text: str) -> Any:
+    """A list or a mapping that stands for this text where only text will do."""
+    both = _ListWithText(value) if isinstance(value, list) else _MappingWithText(value)
+    both.text = text
+    return both
 
 
 def with_ending_of(template: str, rendered: str) -> str:

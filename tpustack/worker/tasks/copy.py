@@ -51,11 +51,8 @@ def prepare(args: Args, controller: Controller) -> Args:
             return {**args, "src": {**source, "text": text}}
     if content is None or isinstance(content, str):
         return args
-    is_data = isinstance(content, (dict, list))
-    return {
-        **args,
-        "content": json.dumps(content) if is_data else getattr(content, "text", str(content)),
-    }
+    text = json.dumps(content) if isinstance(content, (dict, list)) else str(content)
+    return {**args, "content": getattr(content, "text", text)}
 
 
 def run(args: Args, context: Context) -> Result:

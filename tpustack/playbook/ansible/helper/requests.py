@@ -85,6 +85,22 @@ def look_up(
     return found
 
 
+def list_inventory(caller: Caller, path: str, kind: str) -> Any:
+    """Each host's variables; then each group's hosts, children and variables."""
+    from ansible.inventory.data import InventoryData
+
+    _unlock_vault(caller)
+    found = InventoryData()
+    found.current_source = path
+    plugin = loaders.inventory_loader.get(kind)
+    plugin.parse(found, caller.loader, path, cache=False)
+    found.reconcile_inventory()
+    return {name: host.vars for name, host in found.hosts.items()}, {
+        name: ([h.name for h in group.hosts], [g.name for g in group.child_groups], group.vars)
+        for name, group in found.groups.items()
+    }
+
+
 def decrypt(caller: Caller, text: str) -> str:
     secrets = _unlock_vault(caller)
     if not secrets:
