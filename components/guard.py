@@ -23,7 +23,7 @@ import pulumi
 
 from tpustack.base.pulumi_files import folder_of
 from tpustack.engine.last_good import StateFile
-from tpustack.engine.losses import Declared, Review, review, review_user
+from tpustack.engine.losses import DeclaredResource, Review, review, review_user
 from tpustack.engine.state import SLICE, State
 from tpustack.spec.tpu import default_name
 
@@ -101,7 +101,7 @@ class Guard:
         if self.is_cut_short:  # what it did not get to declare is not being removed
             return
         state = await self._recorded()
-        declared: list[Declared] = []
+        declared: list[DeclaredResource] = []
         while more := list(self._watched.values())[len(declared) :]:  # an `apply` may add some
             declared += [await _answer(each) for each in more]
         if problem := self._state.exception():
@@ -135,7 +135,7 @@ def read_own_state(owner: str, project: str, stack: str) -> State:
     return State(json.loads(done.stdout))
 
 
-async def _answer(args: pulumi.ResourceTransformationArgs) -> Declared:
+async def _answer(args: pulumi.ResourceTransformationArgs) -> DeclaredResource:
     resource: Any = args.resource
     id = await _known(resource.id if args.opts.id is None else args.opts.id)
     phase = await _known(resource.phase) if hasattr(resource, "phase") else "ready"
@@ -147,7 +147,7 @@ async def _answer(args: pulumi.ResourceTransformationArgs) -> Declared:
             tpu[name] = await _known(args.props.get(name))
         tpu["isUnnamed"] = tpu["name"] == default_name(pulumi.get_stack(), tpu["key"])
         tpu["key"] = key_of(tpu["key"])
-    return Declared(
+    return DeclaredResource(
         await _known(resource.urn),
         args.type_,
         id,

@@ -32,7 +32,7 @@ _HELD = {
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredResource:
     """A resource of this run, as the engine answered for it."""
 
     urn: str
@@ -52,7 +52,9 @@ class Review:
     refusals: list[str] = field(default_factory=list)
 
 
-def review(state: State, declared: Sequence[Declared], *, is_preview: bool = True) -> Review:
+def review(
+    state: State, declared: Sequence[DeclaredResource], *, is_preview: bool = True
+) -> Review:
     """For the moment between a run's last creation and its first deletion."""
     recorded = {resource.urn for resource in state.resources}
     newcomers = [each.tpu for each in declared if each.tpu and each.urn not in recorded]
@@ -134,7 +136,7 @@ def review_user(state: State, name: str, user: str) -> Review:
     return Review()
 
 
-def _leaving(state: State, declared: Sequence[Declared]) -> Iterator[Resource]:
+def _leaving(state: State, declared: Sequence[DeclaredResource]) -> Iterator[Resource]:
     """What our components made and the engine now drops. It refuses by itself what is protected."""
     by_urn = {each.urn: each for each in declared}
     # What is read or imported has the id of another URN of the state without being its alias.
@@ -162,17 +164,17 @@ def _is_recounted(resource: Resource, newcomer: Record) -> bool:
     return bool(new == f"{old}-0" or old == f"{new}-0")
 
 
-def _is_kept_on(resource: Resource, declared: Sequence[Declared]) -> bool:
+def _is_kept_on(resource: Resource, declared: Sequence[DeclaredResource]) -> bool:
     is_kept = resource.is_retained or resource.is_external
     return is_kept and (resource.type not in _HELD or _is_declared(resource, declared))
 
 
-def _is_declared(resource: Resource, declared: Sequence[Declared]) -> bool:
+def _is_declared(resource: Resource, declared: Sequence[DeclaredResource]) -> bool:
     return any((each.type, each.id) == (resource.type, resource.id) for each in declared)
 
 
 def _still_wanted(
-    resource: Resource, declared: Sequence[Declared], newcomers: Sequence[Record]
+    resource: Resource, declared: Sequence[DeclaredResource], newcomers: Sequence[Record]
 ) -> str | None:
     kind, outputs = resource.type, resource.outputs
     if kind in (BUCKET, DISK) and _is_declared(resource, declared):

@@ -28,7 +28,7 @@ ALL_TASKS = "Every host would run all tasks: "
 
 
 @dataclass(frozen=True)
-class Change:
+class ResourceChange:
     operation: str
     """One of `_OPERATIONS`, or `forget` for what leaves the stack and stays in the cloud."""
     kind: str
@@ -49,7 +49,7 @@ class JobChange:
 @dataclass(frozen=True)
 class Plan:
     outcome: Outcome
-    changes: list[Change]
+    changes: list[ResourceChange]
     tasks: dict[str, list[str]]
     """Those that would change each host that exists."""
     new_hosts: dict[str, str]
@@ -103,13 +103,13 @@ def _is_in_the_cloud(step: Record) -> bool:
 
 def _change(
     operation: str, step: Record, old: Resource | None, warnings: dict[str, list[str]]
-) -> Change:
+) -> ResourceChange:
     is_kept = old and (old.is_retained or old.is_external)
     # The provider alone knows that an update gives up a live TPU.
     losses = [text for text in warnings.get(step["urn"], ()) if LOST in text]
     if operation in ("delete", "replace") and old and not is_kept and (loss := loss_of(old)):
         losses += [text for texts in warnings.values() for text in texts if loss in text] + [loss]
-    return Change(
+    return ResourceChange(
         "forget" if operation == "delete" and is_kept else operation,
         "TPU" if step["type"] == SLICE else step["type"].rpartition(":")[2],
         name_in(step["urn"]),

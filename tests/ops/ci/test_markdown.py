@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from tpustack.engine.live import EngineRun
 from tpustack.engine.outcome import Outcome
-from tpustack.engine.plan import Change, JobChange, Plan, plan_of
+from tpustack.engine.plan import JobChange, Plan, ResourceChange, plan_of
 from tpustack.engine.state import JOB, State
 from tpustack.ops.ci.markdown import render, render_refusal
 from tpustack.spec.environment import EnvironmentSpec
@@ -14,7 +14,7 @@ from tpustack.spec.environment import EnvironmentSpec
 def plan_saying(text, count=1):
     texts = [f"{text}{number or ''}" for number in range(count)]
     outcome = Outcome(text, 1, errors=texts, cost={"per_hour": 1, "unknown": texts})
-    changes = [Change("replace", "TPU", each, [each], each) for each in texts]
+    changes = [ResourceChange("replace", "TPU", each, [each], each) for each in texts]
     tasks = {each: [each] for each in texts}
     jobs = [JobChange("create", each, each, [each]) for each in texts]
     return Plan(outcome, changes, tasks, dict.fromkeys(texts, text), texts, {"per_hour": 2}, jobs)

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from tpustack.engine.losses import LOST
-from tpustack.engine.plan import Change, JobChange, Plan
+from tpustack.engine.plan import JobChange, Plan, ResourceChange
 from tpustack.engine.state import Record
 from tpustack.playbook.run.display import by_text, listed
 
@@ -97,13 +97,13 @@ def _section(title: str, entries: Sequence[str]) -> list[str]:
     return [f"### {title}", "\n".join(shown), *more]
 
 
-def _subject(change: Change) -> str:
+def _subject(change: ResourceChange) -> str:
     verb = _VERBS.get(change.operation, change.operation.capitalize())
     kind = change.kind if change.kind.isalnum() else code(change.kind)
     return f"{verb} {kind} {code(change.name)}"
 
 
-def _cloud_line(change: Change) -> str:
+def _cloud_line(change: ResourceChange) -> str:
     cause = f", for {code(', '.join(change.properties))}" if change.properties else ""
     return f"- {_subject(change)}{cause}"
 

@@ -6,17 +6,15 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tpustack.ops.doctor.finding import Finding
 from tpustack.playbook.load.loader import load_playbook
 from tpustack.playbook.run.display import by_text
 from tpustack.playbook.run.runner import Event, run_playbooks
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.worker.system.chips import IMAGE_SERVICE, LOCK_FILE
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 Seen = Mapping[str, Any]
 

@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.notices import Notify
@@ -20,10 +19,8 @@ from tpustack.jobs.survey import JobListing, KeeperStatus, stop_job, survey
 from tpustack.ops.jobs.sites import JobSite, declaring
 from tpustack.reconcile.examine import lacking
 from tpustack.reconcile.marks import find_marks
+from tpustack.ssh.connections import Connections
 from tpustack.worker.job.rules import DUE
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 _MOST_ROUNDS = 10
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.jobs.logs import LogPrinter, StoredLog, stored_logs
@@ -11,9 +10,7 @@ from tpustack.jobs.record import JobStore
 from tpustack.jobs.survey import JobListing, KeeperStatus
 from tpustack.ops.jobs.sites import JobSite, declaring
 from tpustack.remote.output import LabelledOutput
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
+from tpustack.ssh.connections import Connections
 
 
 def show_logs(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tpustack.base.errors import TpustackError, Unreachable
 from tpustack.base.notices import Notify
@@ -13,9 +13,7 @@ from tpustack.jobs.progress import headline, progress_of
 from tpustack.jobs.remote import ask, on_all, raise_any
 from tpustack.jobs.survey import describe, survey
 from tpustack.ops.jobs.sites import JobSite, declaring, hosts_of
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
+from tpustack.ssh.connections import Connections
 
 _LOOK_EVERY_SECONDS = 2
 _LOOKS_FOR_EACH_READING_OF_STATE = 30

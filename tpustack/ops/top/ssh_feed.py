@@ -5,18 +5,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tpustack.base.errors import TpustackError
 from tpustack.ops.top.board import Board, HolderSummary
 from tpustack.remote.output import printable
 from tpustack.remote.process import WorkerProcess
 from tpustack.remote.program import Program
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.worker.probe.readings import Chip, Reading
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 _RETRY_SECONDS = 5
 _GRACE_SECONDS = 15

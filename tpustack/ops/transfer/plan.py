@@ -5,16 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tpustack.base.errors import ExitCode, TpustackError
+from tpustack.ops.transfer.session import TransferSession
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.ssh.parallel import on_each
 from tpustack.worker.transfer.tree import FILE
-
-if TYPE_CHECKING:
-    from tpustack.ops.transfer.session import TransferSession
-    from tpustack.ssh.connections import Connections
 
 
 @dataclass

@@ -6,18 +6,16 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.exclusions import Exclusions
 from tpustack.ops.transfer.plan import Transfer, TransferPlan
 from tpustack.ops.transfer.session import TransferSession
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.worker.transfer.files import Receiver
 from tpustack.worker.transfer.tree import FILE, FOLDER, LINK, differences, extras
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 _SHAPES = {FILE: [str, str, int, int, int], FOLDER: [str, str, int], LINK: [str, str, str]}
 _BAD_NAME = re.compile(r".*[\0\\:].*|[. ]*" if os.name == "nt" else r".*\0.*|\.{0,2}", re.DOTALL)

@@ -6,19 +6,16 @@ import functools
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.exclusions import Exclusions, GitExclusions
 from tpustack.ops.transfer.plan import Transfer, TransferPlan
 from tpustack.ops.transfer.session import TransferSession
 from tpustack.remote.local_tree import list_source
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.worker.transfer.files import send_file
 from tpustack.worker.transfer.line import pack
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 # Below this, in all, the extra round trips of spreading cost more than they save.
 _WORTH_SPREADING = 1 << 18

@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tpustack.base.errors import TpustackError
 from tpustack.remote.process import WorkerProcess
 from tpustack.remote.program import Program
+from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.worker.transfer.line import BrokenLine, Line, pack
-
-if TYPE_CHECKING:
-    from tpustack.ssh.connections import Connections
 
 _WINDOW_BYTES = 1 << 23
 

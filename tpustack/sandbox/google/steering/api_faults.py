@@ -8,7 +8,7 @@ from tpustack.google.errors import known_refusals
 from ..errors import ApiError, with_http_status
 from ..faults import Fault, Faults
 from .arguments import check_method, check_times, check_verb, check_zone, late_error
-from .base import Base
+from .base import BaseControls
 
 _CLOSED = "Permission denied on 'locations/{zone}' (or it may not exist)."
 
@@ -19,7 +19,7 @@ def _refusal(status: int, message: str | None) -> ApiError:
     return with_http_status(status, message)
 
 
-class ApiFaults(Base):
+class ApiFaults(BaseControls):
     def fail(
         self, method: str, status: int = 503, times: int | None = 1, message: str | None = None
     ) -> None:

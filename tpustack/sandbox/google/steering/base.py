@@ -11,7 +11,7 @@ from ..errors import Json
 from ..world import World
 
 
-class Base:
+class BaseControls:
     def __init__(self, world: World) -> None:
         self._world = world
         self._log: deque[Json] = deque(maxlen=100_000)

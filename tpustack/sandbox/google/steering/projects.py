@@ -12,12 +12,12 @@ from ..errors import Json
 from ..routing import Call
 from ..world import MetricPoint
 from .arguments import check_amount
-from .base import Base
+from .base import BaseControls
 
 IAP = "iap.googleapis.com"
 
 
-class Projects(Base):
+class Projects(BaseControls):
     def set_project_metadata(self, project: str, metadata: Mapping[str, str]) -> None:
         """Replaces the metadata that all of its VMs share, such as `enable-oslogin`."""
         with self._changing() as world:

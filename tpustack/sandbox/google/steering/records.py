@@ -10,10 +10,10 @@ from .. import nodes, queued
 from ..errors import Json
 from ..world import World
 from .arguments import check_method
-from .base import Base
+from .base import BaseControls
 
 
-class Records(Base):
+class Records(BaseControls):
     def dump(self) -> Json:
         """All that somebody made and that is still there, in the APIs' shapes."""
         with self._changing() as world:

@@ -15,11 +15,11 @@ from ..errors import Json
 from ..routing import Call
 from ..world import Node, QueuedResource, timestamp
 from .arguments import check_amount, check_type, check_zone
-from .base import Base
+from .base import BaseControls
 from .projects import IAP
 
 
-class Setup(Base):
+class Setup(BaseControls):
     def prepare_project(
         self, project: str, regions: Sequence[str] | None = None, network: str = "default"
     ) -> Json:

@@ -16,12 +16,12 @@ from .arguments import (
     find_request,
     late_error,
 )
-from .base import Base
+from .base import BaseControls
 
 _HOLDS = (*nodes.VERBS, *queued.VERBS)
 
 
-class TpuFaults(Base):
+class TpuFaults(BaseControls):
     def preempt(self, name: str) -> None:
         """Take a TPU away. A direct one stays listed; a queued one goes, and its request stays."""
         self.force_state(name, "PREEMPTED")

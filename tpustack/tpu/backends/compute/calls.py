@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tpustack.base.waiting import Waiter
-from tpustack.google.errors import Cause, CloudError, compute_failure_of
+from tpustack.google.errors import Cause, CloudError, compute_failure_of, ignoring
 from tpustack.google.transport import call_google, pages, reading
 from tpustack.tpu.model import Operation, resource_path
 
@@ -22,12 +22,9 @@ class Calls:
         self.waiter = waiter
 
     def find(self, path: str, action: str, **params: str) -> Json | None:
-        try:
+        with ignoring(Cause.NOT_FOUND):
             return call_google("GET", _API + path, action, params=params, waiter=self.waiter)
-        except CloudError as error:
-            if error.cause is Cause.NOT_FOUND:
-                return None
-            raise
+        return None
 
     def items(self, path: str, action: str, **params: str) -> list[Json]:
         listed = pages(_API + path, action, params, self.waiter)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from tpustack.base.waiting import Waiter
-from tpustack.google.errors import Cause, CloudError
+from tpustack.google.errors import Cause, CloudError, ignoring
 from tpustack.google.transport import call_google, pages, reading
 from tpustack.tpu.backends.tpu_api import replies as read
 from tpustack.tpu.backends.tpu_api.bodies import location, node_body, request_body, settings_body
@@ -123,12 +123,9 @@ class Calls:
         return self._offers(path, f"look up {runtime} in {zone}")
 
     def _offers(self, path: str, action: str) -> bool:
-        try:
+        with ignoring(Cause.BAD_TYPE, Cause.INVALID, Cause.ZONE_CLOSED):
             return self._find(path, action, dict) is not None
-        except CloudError as error:
-            if error.cause in (Cause.BAD_TYPE, Cause.INVALID, Cause.ZONE_CLOSED):
-                return False
-            raise
+        return False
 
     def _list(self, path: str, action: str, parse: Callable[[Any], T]) -> list[T]:
         found: list[T] = []
