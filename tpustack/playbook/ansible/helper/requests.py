@@ -72,7 +72,8 @@ def apply(caller: Caller, kind: str, name: str, args: list[Any], options: dict[s
 def look_up(
     caller: Caller, name: str, terms: Any, options: dict[str, Any], folders: list[str]
 ) -> Any:
-    _unlock_vault(caller)
+    with suppress(AnsibleError):  # the watcher lacks the password, which few lookups need
+        _unlock_vault(caller)
     caller.loader.set_basedir(folders[-1])
     terms = terms if isinstance(terms, list) else [terms]
     values = {"tpustack_name": name, "tpustack_terms": terms, "tpustack_options": options}
