@@ -4,4 +4,4 @@ from tpustack.worker.venv.uv import REQUIREMENT
 
 
 def prepare():
-    fill_caches([], [[REQUIREMENT], requirements()], [])
+    fill_caches([], [[REQUIREMENT], requirements(), requirements(["ansible"])], [])

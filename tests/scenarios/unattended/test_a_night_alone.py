@@ -132,3 +132,47 @@ def test_the_watcher_a_heal_and_an_up_at_once_make_one_tpu_and_one_attempt(night
     deletions = [each["method"] for each in cloud.requests("*.delete")]
     last_tpu = max(at for at, method in enumerate(deletions) if method == "nodes.delete")
     assert deletions.index("instanceGroupManagers.delete") < last_tpu
+
+
+REAL_MODULES = """\
+- hosts: all
+  become: true
+  tasks:
+    - {getent: {database: passwd, key: root}}
+    - stamp: {path: /etc/stamp, text: "{{ getent_passwd.root[4] }} {{ size | human_readable }}"}
+      vars: {size: "{{ lookup('ini', 'size', section='disk', file='sizes.ini') | int }}"}
+"""
+OWN_MODULE = """\
+from pathlib import Path
+from ansible.module_utils.basic import AnsibleModule
+module = AnsibleModule({"path": {}, "text": {}}, supports_check_mode=True)
+file, text = Path(module.params["path"]), module.params["text"]
+changed = not file.exists()
+if changed and not module.check_mode:
+    file.write_text(text)
+module.exit_json(changed=changed)
+"""
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_the_watcher_runs_ansibles_own_modules(sandbox, tmp_path):
+    night = Night(sandbox, tmp_path)
+    tpu = f"type: v6e-1, zone: {ZONE}, capacity: spot, playbooks: [./real.yaml]"
+    night.declare(f"watcher: true\ntpus: {{train: {{{tpu}}}}}")
+    night.write("real.yaml", REAL_MODULES)
+    night.write("library/stamp.py", OWN_MODULE)
+    night.write("sizes.ini", "[disk]\nsize = 2048\n")
+    # The watcher gets this file, but not the one that it names.
+    night.write("ansible.cfg", "[defaults]\nvault_password_file = password\n")
+    night.write("password", "unused")
+    (tmp_path / "heard").touch()
+    night.up()
+    sandbox.controls.preempt("dev-train")
+
+    def ending():
+        return night.report("events")["events"][1:]
+
+    night.wait(lambda: any(name.endswith(".events.json") for name in night.objects()) and ending())
+    assert [each["event"] for each in ending()] == ["recovered"], str(ending())
+    assert "/root 2.00 KB" in night.tpustack("run", "train", "--", "cat", "/etc/stamp").stdout
