@@ -8,8 +8,7 @@ tpus:
     type: v6e-8
     zone: europe-west4-a
     capacity: spot
-    mounts:
-      /runs: {bucket: runs, mode: rw}
+    roles: [roles/storage.bucketViewer]  # MaxText looks its bucket up before it writes there
     playbooks:
       - maxtext
     jobs:
@@ -17,5 +16,5 @@ tpus:
         bucket: runs
         command: >-
           python -m maxtext.trainers.pre_train.train
-          run_name=$TPUSTACK_RUN_ID base_output_directory=/runs/maxtext
+          run_name=$TPUSTACK_RUN_ID base_output_directory=gs://$TPUSTACK_BUCKET/maxtext
           dataset_type=synthetic steps=1000 checkpoint_period=100

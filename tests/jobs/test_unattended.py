@@ -174,8 +174,11 @@ def test_a_venv_that_is_not_there_fails_the_up_and_costs_no_attempt(stack):
         stack.up({"fit": {"command": "true", "venv": "jax"}})
     assert stack.objects() == []
     (stack.folder / "train.0/.tpustack/venvs/jax/bin").mkdir(parents=True)
-    stack.up({"fit": {"command": "echo $TPUSTACK_ATTEMPT $VIRTUAL_ENV", "venv": "jax"}})
-    assert stack.printed("fit", "-f") == [f"1 {stack.folder}/train.0/.tpustack/venvs/jax"]
+    stack.up(
+        {"fit": {"command": "echo $TPUSTACK_ATTEMPT $TPUSTACK_BUCKET $VIRTUAL_ENV", "venv": "jax"}}
+    )
+    venv = stack.folder / "train.0/.tpustack/venvs/jax"
+    assert stack.printed("fit", "-f") == [f"1 {stack.bucket} {venv}"]
 
 
 def test_a_sweep_runs_each_combination_once_though_a_copy_is_lost_for_good(stack):

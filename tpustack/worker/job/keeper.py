@@ -165,6 +165,7 @@ class DeclaredKeeper:
 def _script_for(run: Json, orders: Json) -> str:
     """The script calls `export_run` last, so that these win over the TPU's `env`."""
     own = {"TPUSTACK_RUN_ID": run["runId"], "TPUSTACK_ATTEMPT": run["attempt"]}
+    own["TPUSTACK_BUCKET"] = run["bucket"]
     pairs = shlex.join(f"{name}={value}" for name, value in {**run["variables"], **own}.items())
     script = orders["script"].replace(COMMAND_MARK, shlex.quote(run["command"]), 1)
     return f"export_run() {{\n{as_exports(orders['env'])}export {pairs}\n}}\n{script}"
