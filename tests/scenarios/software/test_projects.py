@@ -108,6 +108,7 @@ def test_validate_checks_the_locked_pins(folder, index):
     ("text", "use", "words"),
     [
         (None, "project: ..", "There is no pyproject.toml in '..'"),
+        ("", "project: ..", "../pyproject.toml is empty"),
         ("[project", "project: ..", "../pyproject.toml: Expected"),
         ("project = 3", "project: ..", "wrong kind"),
         ("[project]\ndependencies = 'flax'", "project: ..", "must be a list"),

@@ -108,6 +108,8 @@ def _declared(folder: Path, source: str, extras: Sequence[str], is_package: bool
     declared = tuple(dict.fromkeys(_requirements(table, name, ["", *extras], set())))
     # As in uv, a project with nothing to build it is only a list of what it needs.
     is_built = uv.get("package", "build-system" in document or (folder / "setup.py").is_file())
+    if not (document or is_built or is_package):
+        raise Failure(f"{source} is empty, so it names nothing to install.")
     own = f"-e .[{','.join(extras)}]" if extras else "-e ."
     python = re.search(r"(?m)^[^#\d]*(3\.\d+)", read_text(pinned)) if pinned.is_file() else None
     return Project(
