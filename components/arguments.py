@@ -31,6 +31,17 @@ def refusing() -> Iterator[None]:
 
 
 @contextmanager
+def invoking() -> Iterator[None]:
+    """Pulumi raises a provider's refusal as a bare Exception, and shows that with a traceback."""
+    try:
+        yield
+    except Exception as error:
+        if said := str(error).partition(" returned an error: ")[2]:
+            raise pulumi.RunError(said) from None
+        raise
+
+
+@contextmanager
 def checking() -> Iterator[Findings]:
     """Raises the errors found within, and logs the warnings."""
     findings = Findings(None, None)

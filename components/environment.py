@@ -98,7 +98,7 @@ class Environment(pulumi.ComponentResource):
                 network=self.network,
                 access=ssh_access,
                 base=base,
-                _default_zone=next(iter(spec.zones), None),
+                default_zone=next(iter(spec.zones), None),
             )
             for key, proxy in spec.proxies.items()
         }

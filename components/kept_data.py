@@ -10,7 +10,7 @@ import pulumi
 from tpustack.spec.cost import monthly_throughput_cost
 from tpustack.spec.storage import BucketSpec, DiskSpec, least_throughput
 
-from .arguments import Refused
+from .arguments import Refused, invoking
 from .plugin import require_plugin
 
 Live = Mapping[str, Any]
@@ -23,7 +23,8 @@ _START_ANEW = "Declare a new one under another key, and copy the data."
 def look_up(question: Mapping[str, Any], parent: pulumi.Resource | None) -> Mapping[str, Any]:
     """Blocks, since whether to import must be known before the resource is declared."""
     require_plugin()
-    reply = pulumi.runtime.invoke(_FIND_DATA, question, pulumi.InvokeOptions(parent=parent))
+    with invoking():
+        reply = pulumi.runtime.invoke(_FIND_DATA, question, pulumi.InvokeOptions(parent=parent))
     return reply.value or {}
 
 

@@ -15,7 +15,7 @@ from tpustack.spec.playbooks import PlaybookList, PlaybookUse
 from tpustack.spec.secrets import replace_leaves, secret_name
 
 from .applied import as_previewed
-from .arguments import checking, parse, refusing, secret
+from .arguments import checking, invoking, parse, refusing, secret
 from .plugin import require_plugin
 from .resources import Convergence, stack_key
 
@@ -92,7 +92,8 @@ class Playbook(pulumi.ComponentResource):
 
     async def _check(self, inputs: dict[str, Any]) -> dict[str, list[str]]:
         options = pulumi.InvokeOptions(parent=self)
-        reply = await pulumi.runtime.invoke_async(_CHECK_HOSTS, inputs, options) or {}
+        with invoking():
+            reply = await pulumi.runtime.invoke_async(_CHECK_HOSTS, inputs, options) or {}
         pending: dict[str, list[str]] = reply.get("pending", {})
         if pulumi.runtime.is_dry_run():
             for line in reply.get("lines", ()):

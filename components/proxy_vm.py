@@ -36,7 +36,8 @@ class ProxyVm(pulumi.ComponentResource, Workers):
     """nginx at a static address. Its routes name the TPUs by their keys in `tpus`.
 
     The keys of `ProxySpec` may be given as `args`, as keyword arguments, or both. Paths start at
-    `base`, by default the program's folder.
+    `base`, by default the program's folder. Without a `zone`, it is made in `default_zone` or else
+    beside its first TPU, and stays there.
     """
 
     address: pulumi.Output[str]
@@ -60,7 +61,7 @@ class ProxyVm(pulumi.ComponentResource, Workers):
         tpus: Mapping[str, TpuVm] | None = None,
         access: AccessArgs | AccessSpec | SshAccess | None = None,
         base: Path | str = ".",
-        _default_zone: str | None = None,
+        default_zone: str | None = None,
         **keys: Unpack[ProxyArgs],
     ) -> None:
         key, self._base = resource_name, Path(base).absolute()
@@ -73,7 +74,7 @@ class ProxyVm(pulumi.ComponentResource, Workers):
                 specs = {name: tpu.spec for name, tpu in tpus.items()}
                 check_proxy(self._spec, specs, self._base, findings, (key,))
         first_zones = (tpu.spec.zones[0] for tpu in tpus.values())
-        zone = self._spec.zone or _default_zone or next(first_zones, None)
+        zone = self._spec.zone or default_zone or next(first_zones, None)
         if zone is None:
             raise Refused(f"{key}: With no TPU to follow, it needs a `zone`.")
         super().__init__("tpustack:index:ProxyVm", key, None, opts)

@@ -12,7 +12,7 @@ import pulumi
 from tpustack.spec.access import AccessSpec, read_public_keys
 from tpustack.ssh.host import IAP_RANGE
 
-from .arguments import Refused, given_input, refusing
+from .arguments import Refused, given_input, invoking, refusing
 from .firewall_rule import FirewallRule
 from .naming import cloud_name
 from .network import Network
@@ -102,7 +102,9 @@ class SshAccess:
 
         async def find(project: str, has_keys: bool) -> bool:
             options = pulumi.InvokeOptions(parent=self._parent)
-            reply = await pulumi.runtime.invoke_async(_FIND_OS_LOGIN, {"project": project}, options)
+            with invoking():
+                asked = {"project": project}
+                reply = await pulumi.runtime.invoke_async(_FIND_OS_LOGIN, asked, options)
             if problem := (reply or {}).get("problem"):
                 raise pulumi.RunError(problem)
             enforced = bool((reply or {}).get("enforced"))

@@ -1,5 +1,7 @@
 """Environments that share a key, on the real engine, beginning with the last release's state."""
 
+import re
+
 import pytest
 
 from tests.components.test_own_program import OwnProgram
@@ -11,14 +13,18 @@ pytestmark = pytest.mark.engine
 PROGRAM = """
 import os
 import pulumi, pulumi_gcp
-from tpustack.components import Environment
+from tpustack.components import Environment, limit_spending
 
+if budget := os.environ.get("BUDGET"):
+    limit_spending(budget={"per_hour": float(budget)})
 stack = {"tpus": {"train": {"type": "v6e-1", "zone": "europe-west4-a", "capacity": "spot"}}}
 for name in os.environ["DECLARED"].split():
     if name == "first":
         Environment(name, {"project": "my-project", **stack})
     elif name == "configured":
-        Environment(name, stack)
+        own = Environment(name, stack)
+        member = own.tpus["train"].account.email.apply("serviceAccount:{}".format)
+        pulumi_gcp.projects.IAMMember("own", project="my-project", role="roles/own", member=member)
     else:
         provider = pulumi_gcp.Provider(name, project="their-project")
         Environment(name, stack, pulumi.ResourceOptions(providers=[provider]))
@@ -52,6 +58,11 @@ def test_others_are_declared_before_and_after_it_each_in_its_own_project(program
         "prod-configured-train": ("my-project", "configured"),
         "prod-provided-train": ("their-project", "provided"),
     }
+    granted = str(program.sandbox.controls.requests("*etIamPolicy"))
+    assert re.search(r"roles/own', 'members': \['serviceAccount:prod-configured-", granted)
+    tight = {"DECLARED": "configured first provided", "BUDGET": "2"}
+    assert "over $2.00" in program.pulumi("up", env=tight, code=255).output
+    assert len(program.sandbox.dump()["nodes"]) == 3
 
 
 @pytest.mark.long
