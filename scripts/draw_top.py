@@ -36,11 +36,13 @@ def draw(command: str, screen: Text, columns: int) -> str:
     """Each word is placed and stretched to its cells, so that any font lines up."""
     console = Console(file=io.StringIO())
     lines = [Text(f"$ {command}"), *screen.split()]
+    lines[0].highlight_regex("#.*", "dim")
     shapes = []
     for row, line in enumerate(lines):
         for word in re.finditer(r"■+|·+|[^\s■·]+", line.plain):
             style = line.get_style_at_offset(console, word.start())
             colour = COLOURS[style.color.number or 0] if style.color else "#e6edf3"
+            colour = COLOURS[8] if style.dim else colour
             x, y, width = MARGIN + word.start() * CELL, MARGIN + row * LINE, len(word[0]) * CELL
             if word[0][0] in "■·":
                 fill = colour if word[0][0] == "■" else "#21262d"

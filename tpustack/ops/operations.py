@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -206,7 +207,8 @@ def _open_valid_stack(
 
     project = find_project(start)
     name = project.choose_stack(name)
-    environment = load_environment(project.stack_file(name))
+    file = project.stack_file(name)
+    environment = load_environment(file if start else Path(os.path.relpath(file)))
     if refusal:
         raise BadInput(refusal)
     find_login()

@@ -58,8 +58,8 @@ class Estimate:
 
     def lines(self) -> list[str]:
         total = f"{dollars(self.per_hour)} an hour" + (" plus unknown" if self.unknown else "")
-        basis = f"prices of {table('prices')['date']}; traffic and buckets are billed by use"
-        return [f"Estimate: {total} ({basis})", *(f"  {_line(item)}" for item in self.items)]
+        basis = f"at prices of {table('prices')['date']}, plus traffic and buckets"
+        return [f"Estimate: {total} {basis}", *(f"  {_line(item)}" for item in self.items)]
 
 
 def wanted_tpus(spec: EnvironmentSpec) -> dict[str, TpuSpec]:

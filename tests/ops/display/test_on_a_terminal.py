@@ -11,11 +11,18 @@ from tpustack.sandbox import Sandbox
 
 pytestmark = pytest.mark.engine
 STACK = """
-disks: {corpus: {zone: europe-west4-a, size_gb: 100, type: pd-balanced}}
 tpus:
   train: {type: %s, zone: europe-west4-a, capacity: spot, playbooks: [jax]}
 """
-SECOND = "  eval: {type: v6e-1, zone: europe-west4-a, capacity: spot, playbooks: [jax]}\n"
+SHARED = """
+x-small: &small {type: v6e-1, zone: europe-west4-a, capacity: spot, playbooks: [jax]}
+tpus: {train: {<<: *small, type: v6e-8}, eval: *small}
+"""
+FIRST = """
+extends: shared/common.yaml
+disks: {corpus: {zone: europe-west4-a, size_gb: 100, type: pd-balanced}}
+tpus: {train: {type: v6e-1}, eval: null}
+"""
 OWN_LINES = "print('printed by the program')\npulumi.export('mine', 3)\n"
 
 
@@ -31,12 +38,20 @@ def life(tmp_path_factory):
         project = ProjectInSandbox(sandbox, tmp_path_factory.mktemp("display"))
         with (project.folder / "stacks/__main__.py").open("a") as program:
             program.write(OWN_LINES)
-        project.declare(STACK % "v6e-1")
-        seen = {"first": converse(project, "up", answer="y")}
+        project.declare(FIRST)
+        project.write("shared/common.yaml", SHARED.replace("capacity: spot", "spot: true"))
+        seen = {"gcloud's key": project.tpustack("up", "--yes", code=2).output}
+        project.write("shared/common.yaml", SHARED)
+        seen["first"] = converse(project, "up", answer="y")
+        seen["down"] = project.tpustack("down", "--yes", code=2).output
         seen["status"] = project.tpustack("status").stdout
         sandbox.controls.fail("nodes.create", 403, times=None)
-        project.declare(STACK % "v6e-1" + SECOND)
+        project.declare(FIRST.replace(", eval: null", ""))
         seen["failed"] = project.tpustack("up", "--yes", "--skip-preview", code=1).output
+        sandbox.controls.add_bucket("their-project", "theirs")
+        sandbox.controls.deny("storage.buckets.get")
+        project.declare(FIRST + "buckets: {data: {existing: theirs}}")
+        seen["bucket"] = project.tpustack("preview", code=1).output
         seen["declined"] = converse(project, "destroy", answer="")
         seen["after declining"] = sandbox.dump()["nodes"]
         seen["destroy"] = project.tpustack("destroy", "--yes").stdout
@@ -48,6 +63,8 @@ def test_a_first_up_is_one_screen_of_what_a_person_decides_on(life):
     assert code == 0, screen
     plan, _, rest = screen.partition("Go ahead? [y/N] y")
     assert "create   TPU train: v6e-1, spot, in europe-west4-a" in plan
+    assert re.search(r"create   disk \S+: 100 GB, in europe-west4-a", plan)
+    assert "eval" not in screen
     assert re.search(r"software on train: jax \(\d+ tasks\)", plan)
     assert re.search(r"Estimate: \$\d+\.\d\d an hour", plan)
     assert "train: ready in europe-west4-a, 1 worker" in rest
@@ -75,6 +92,17 @@ def test_a_failed_tpu_is_one_error(life):
     assert "eval: failed\ntrain: ready in" in life["failed"]
 
 
+def test_habits_are_met_with_our_words_and_change_nothing(life):
+    said = life["gcloud's key"]
+    assert re.match(r"stacks/shared/common.yaml:2: error: .* 'capacity: spot'", said)
+    assert "`tpustack destroy`" in life["down"] and "train: ready" in life["status"]
+
+
+def test_a_buckets_403_is_one_error_that_names_a_storage_role(life):
+    assert life["bucket"].count("error:") == 1
+    assert "roles/storage.admin" in life["bucket"] and "tpu.admin" not in life["bucket"]
+
+
 def test_only_a_yes_destroys(life):
     code, screen = life["declined"]
     assert (code, len(life["after declining"])) == (1, 1)
@@ -83,6 +111,7 @@ def test_only_a_yes_destroys(life):
 
 def test_destroy_ends_with_what_is_still_billed(life):
     assert "\x1b" not in life["destroy"]
+    assert "existing:" not in life["destroy"], "the next `up` takes it back by itself"
     assert "train: deleted" in life["destroy"]
     kept = life["destroy"].partition("Kept, and still billed:")[2]
     assert re.search(r"disk \S*corpus\S* in europe-west4-a, 100 GB: about \$10.00 a month", kept)
@@ -123,6 +152,7 @@ def test_what_a_failure_holds_up_adds_no_error_even_in_pulumis_own_output(sandbo
     sandbox.controls.refuse("no-permission", "europe-west4-b")
     ours = project.tpustack("up", "--yes", code=1).output
     assert len(re.findall("(?m)^error: ", ours)) == 2, ours
+    assert "'Break' (stacks/fail.yaml:1)" in ours
     assert "Not reached: job fit on eval, job fit on train, software on eval." in ours
     assert re.search(r"train: ready in .*, but its set-up did not finish", ours)
     assert "train is not set up" in project.tpustack("status").stdout

@@ -68,6 +68,12 @@ def test_a_plan_says_what_becomes_of_a_tpu(op, old, new, diffs, row):
     assert row in shown(step(op, urn(SLICE), (TPU, old), new, diffs), *END)
 
 
+def test_what_the_plan_said_of_a_tpu_is_not_said_again():
+    asked = step("update", urn(SLICE), (TPU, {"phase": "pending"}), (TPU, {}), ["phase"])
+    run = [said("info", "TPU dev-train is pending.", urn(SLICE)), asked, *END]
+    assert shown(*run, *run).count("is pending") == 1
+
+
 def test_forty_like_tpus_are_one_row_and_each_resource_of_the_users_has_its_own():
     tpus = [
         step("create", urn(SLICE, f"t{n}"), new=({**TPU, "key": f"t{n}"}, {})) for n in range(40)

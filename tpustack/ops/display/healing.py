@@ -15,7 +15,8 @@ def log_on(screen: Screen, key: str, level: Level, text: str) -> None:
     if level == "status":
         screen.show(key, text)
     else:
-        screen.say_once(f"{'' if level == 'info' else f'{level}: '}{key}: {text}")
+        line = f"{key}: {text}".replace("\n", "\n  ")
+        screen.say_once(line if level == "info" else f"{level}: {line}")
 
 
 def listener_on(screen: Screen, stack: str) -> Listener:

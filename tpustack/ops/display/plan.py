@@ -72,7 +72,7 @@ def _is_support(step: Step) -> bool:
 
 def _row(step: Step, notes: Sequence[str]) -> _Row:
     verb, noun = str(step.change), NOUNS.get(step.type, step.type)
-    detail = "" if verb == "create" else _differences(step)
+    detail = _differences(step) if verb != "create" else _placed(step.inputs) * (step.type in NOUNS)
     if step.type == SLICE:
         verb, detail = _of_tpu(step)
     elif step.type == CONVERGENCE:
@@ -82,7 +82,7 @@ def _row(step: Step, notes: Sequence[str]) -> _Row:
         verb = "add" if verb == "create" else verb
         noun, detail = f"job {step.inputs.get('name')} on", ""
     elif verb == "delete" and step.old.get("retainOnDelete"):
-        verb, detail = "keep", "it leaves the stack"
+        verb, detail = "keep", "it is still billed"
     elif verb == "import":
         verb, detail = "reuse", ""
     return _Row(verb, noun, detail, tuple(notes))
@@ -108,6 +108,11 @@ def _described(tpu: Record, zone: str | None = None) -> str:
     size = f"{slices} x " * (slices > 1) + (known(tpu.get("type")) or "a type not known yet")
     zones = zone or " or ".join(filter(None, map(known, known(tpu.get("zones")) or ())))
     return ", ".join(filter(None, (size, known(tpu.get("capacity")), zones and f"in {zones}")))
+
+
+def _placed(inputs: Record) -> str:
+    size, place = known(inputs.get("size")), known(inputs.get("zone") or inputs.get("location"))
+    return ", ".join(filter(None, (size and f"{size} GB", place and f"in {place}".lower())))
 
 
 def _differences(step: Step) -> str:

@@ -18,7 +18,8 @@ _WORTH_A_LINE_AFTER = 2.0
 _COLOURS = {
     r"^(error:|Failed|  (delete|replace|release)\b)|will be lost": "red",
     r"^(warning:|Interrupted)": "yellow",
-    r"^(Done|  create\b)": "green",
+    r"^(Done|  (create|add|set up)\b)|(?<=: )ready(?= in )": "green",
+    r"(?<=  )# .*": "dim",
     r"^(Plan for|Next:|Kept).*|^Estimate: \S+ an hour": "bold",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 
 from tpustack.base.errors import ExitCode
 from tpustack.engine.diagnostics import Diagnostic, Errors
+from tpustack.engine.losses import LOST
 from tpustack.engine.outcome import Outcome
 from tpustack.engine.plan import ALL_TASKS
 from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, PLAYBOOK, SLICE, Record, State
@@ -30,6 +32,7 @@ class View:
         self.screen, self._stack, self._flag = screen, stack, flag
         self._is_preview = self._has_plan = self._is_destroy = self._has_applied = False
         self._said_before: Counter[str] = Counter()
+        self._here = f"({os.getcwd()}{os.sep}"  # as a task's file is named
         self._planned: list[Step] = []
         self._began = time.monotonic()
         self._begin()
@@ -84,7 +87,7 @@ class View:
         for resource in state.resources:
             steps.add(Step("delete", resource.urn, resource.type, resource.saved, {}, []))
         self._say_plan(steps, {})
-        self.screen.say(*warnings)
+        self.screen.say(*(each for each in warnings if LOST in each))  # what is kept has a row
 
     def end_up(self, outcome: Outcome) -> None:
         if not self._has_applied:
@@ -122,6 +125,8 @@ class View:
             yield f"Interrupted after {took}. {again} carries on."
         elif outcome.exit_code == ExitCode.FAILED:
             yield f"Failed after {took}. Mend the error above, and {again} carries on."
+        elif outcome.exit_code == ExitCode.PENDING:
+            yield f"The rest was done in {took}."
         else:
             yield f"Done in {took}{'' if outcome.changed else ', with nothing to change'}."
 
@@ -169,16 +174,17 @@ class View:
         else:
             self._say(said)
 
-    def _say(self, said: Diagnostic) -> None:
+    def _say(self, said: Diagnostic, *, is_in_plan: bool = False) -> None:
         """An update runs the program again, and need not repeat what the preview said."""
-        line, subject = said.text, self._steps.subject(said.urn)
+        line, subject = said.text.replace(self._here, "("), self._steps.subject(said.urn)
         if subject and not re.search(rf"\b{re.escape(subject)}\b", line.partition("\n")[0]):
             line = f"{subject}: {line}"
         if said.severity != "info":
-            line = f"{said.severity}: " + line.replace(f" {said.severity}: ", " ", 1)
+            line = f"{said.severity}: " + line.replace(f": {said.severity}: ", ": ", 1)
             line = line.replace("\n", "\n  ")
         self._said[line] += 1
-        if said.severity == "error" or self._said[line] > self._said_before[line]:
+        is_new = said.severity == "error" or self._said[line] > self._said_before[line]
+        if is_new and not is_in_plan:
             self.screen.say(line)
 
     def _end_preview(self) -> None:
@@ -191,6 +197,7 @@ class View:
             urn = said.urn.replace(f"{PLAYBOOK}::", f"{PLAYBOOK}${CONVERGENCE}::")
             if said.severity == "info" and urn in rows:
                 notes.setdefault(urn, []).append(said.text)
+                self._say(said, is_in_plan=True)
             elif is_whole or not said.text.startswith(ALL_TASKS):
                 others.append(said)
         if is_whole:
