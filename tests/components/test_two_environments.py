@@ -13,7 +13,7 @@ pytestmark = pytest.mark.engine
 PROGRAM = """
 import os
 import pulumi, pulumi_gcp
-from tpustack.components import Environment, limit_spending
+from tpustack.components import *
 
 if budget := os.environ.get("BUDGET"):
     limit_spending(budget={"per_hour": float(budget)})
