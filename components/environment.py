@@ -153,7 +153,10 @@ def _checked(spec: EnvironmentSpec) -> EnvironmentSpec:
         check_environment(spec, pulumi.get_stack(), Path.cwd(), findings)
         for key, tpu in spec.tpus.items():
             check_jobs(tpu, spec.buckets, Path.cwd(), findings, ("tpus", key))
-    tpus = {key: checked_and_locked(key, tpu, Path.cwd()) for key, tpu in spec.tpus.items()}
+    tpus = {
+        key: checked_and_locked(key, tpu, Path.cwd(), is_watched=bool(spec.watcher))
+        for key, tpu in spec.tpus.items()
+    }
     return spec.model_copy(update={"tpus": tpus})
 
 

@@ -15,6 +15,7 @@ from tpustack.spec.lock import entries_for, locked_spec, merged, update_lock, wi
 from tpustack.spec.lock_file import lock_path, read_lock, write_lock
 from tpustack.spec.software_checks import check_tpu_software
 from tpustack.spec.tpu import TpuSpec
+from tpustack.spec.unattended_checks import check_watched
 
 from .arguments import checking, refusing
 from .plugin import is_mocked
@@ -29,11 +30,12 @@ def locked_file(loaded: LoadedEnvironment) -> EnvironmentSpec:
     return locked_spec(loaded, write=not pulumi.runtime.is_dry_run(), say=pulumi.log.info)
 
 
-def checked_and_locked(key: str, tpu: TpuSpec, base: Path) -> TpuSpec:
+def checked_and_locked(key: str, tpu: TpuSpec, base: Path, *, is_watched: bool = False) -> TpuSpec:
     """A program has a lock only once `tpustack lock` has made it, as that may move versions."""
     with checking() as findings:
         playbooks = load_playbooks(tpu.playbooks, base, findings, (key, "playbooks"))
         check_tpu_software(tpu, playbooks, findings, (key,))
+        check_watched(playbooks if is_watched else (), findings, (key,))
     file, draft = program_lock(Path.cwd(), pulumi.get_stack()), os.environ.get(LOCK_DRAFT_VARIABLE)
     if not (file and playbooks and (draft or file.exists())) or is_mocked():
         return tpu

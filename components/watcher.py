@@ -18,9 +18,8 @@ from tpustack.spec.network import proxy_subnet_range
 from tpustack.spec.playbooks import PlaybookUse
 from tpustack.spec.tpu import TpuSpec
 from tpustack.spec.unattended import WATCHER_SUBNET, watcher_name
-from tpustack.spec.unattended_checks import check_watched
 
-from .arguments import Refused, checking, refusing
+from .arguments import Refused, refusing
 from .naming import cloud_name
 from .network import Network
 from .proxy_vm import ProxyVm
@@ -91,10 +90,8 @@ class Watcher(pulumi.ComponentResource):
         member = pulumi.Output.format("serviceAccount:{}", identity.email)
         grants = [*identity.grants, *self._grants(member, tpus, buckets)]
         with refusing():
-            playbooks = [use.load(base) for use in _distinct_playbooks(tpus)]
-        with checking() as findings:  # a file has had this check, with line numbers
-            check_watched(playbooks, findings, ("tpus",))
-        inputs = {"bucket": self._bucket.name, "extras": extras_for(playbooks)}
+            extras = extras_for(use.load(base) for use in _distinct_playbooks(tpus))
+        inputs = {"bucket": self._bucket.name, "extras": extras}
         software = WatcherSoftware(self._prefix, inputs, self._after()).output("object")
         template = self._template(identity.email, software)
         targets = [self._ssh_access.tag, *(proxy.tag for proxy in proxies)]

@@ -1,8 +1,13 @@
 """What `watcher`, `alerts`, `release` and `expires` declare, on Pulumi's mocks."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from tpustack.base.errors import BadInput
+from tpustack.spec import load_environment
 from tpustack.spec.cost import estimate
 from tpustack.spec.environment import EnvironmentSpec
 
@@ -48,6 +53,31 @@ def test_it_gets_ansible_only_for_a_playbook_that_needs_it(program, tmp_path):
     for playbook, extras in (("host", []), (str(tmp_path / "real.yaml"), ["ansible"])):
         program.preview(watcher=True, tpus={"a": TPU | {"playbooks": [playbook]}})
         assert program.of_type("WatcherSoftware")[0]["extras"] == extras
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "task", ["include_vars: vault.yaml", "debug: {msg: \"{{ lookup('unvault', 'vault.yaml') }}\"}"]
+)
+def test_a_playbook_with_a_vault_is_refused_since_it_has_no_password(
+    program, tmp_path, monkeypatch, task
+):
+    password, vault, stack = (tmp_path / name for name in ("password", "vault.yaml", "dev.yaml"))
+    password.write_text("right"), vault.write_text("token: abcd")
+    monkeypatch.setenv("ANSIBLE_VAULT_PASSWORD_FILE", str(password))
+    command = [sys.executable, "-m", "ansible", "vault", "encrypt", vault]
+    subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    playbook = tmp_path / "site.yaml"
+    playbook.write_text(f"- hosts: all\n  tasks:\n    - {task}")
+    keys = {"tpus": {"a": TPU | {"playbooks": [str(playbook)]}}}
+    stack.write_text(json.dumps({"project": "my-project", **keys}))
+    assert load_environment(stack).problems == []
+
+    stack.write_text(json.dumps({"project": "my-project", "watcher": True, **keys}))
+    for declare in (lambda: load_environment(stack), lambda: program.preview(watcher=True, **keys)):
+        with pytest.raises(BadInput, match="site uses a vault, and the watcher has no password"):
+            declare()
+    assert program.of_type("Slice") == []
 
 
 def test_it_is_refused_under_os_login(program, monkeypatch):
