@@ -244,3 +244,19 @@ def test_our_dead_request_is_cleared_without_the_namesake_of_its_node(world, tpu
     assert tpu.need() == "attention"
     tpu.destroy()
     assert held(world.fake) == ({IN_A: "READY"}, {})
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (2, 1), (2, 3)])
+def test_a_killed_runs_tpu_is_found_after_slices_is_edited(world, tpu, before, after):
+    tpu.up(slices=before)
+    tpu.state = None
+    with pytest.raises(TpustackError, match="with another slices"):
+        tpu.up(slices=after)
+    assert len(held(world.fake)[0]) == before
+    tpu.up()
+    assert len(held(world.fake)[0]) == after
+
+
+def test_a_stranger_with_the_bare_name_of_a_multislice_is_not_in_its_way(world, tpu):
+    world.fake.add_foreign_node(PROJECT, A, "train")
+    assert tpu.up(slices=2, zones=[A])["phase"] == "ready"

@@ -34,6 +34,9 @@ class TpuApi(Calls):
                 nodes[name] = self.get_node(claim.project, zone, name)
             if node := nodes[name]:
                 follow_request(node.request)
+        if claim.name not in nodes:  # a killed run may have made a lone slice, before an edit
+            lone = self.get_node(claim.project, zone, claim.name)
+            nodes[claim.name] = lone if lone and lone.owner_id == claim.owner_id else None
         return tpus_of(filter(None, requests.values()), filter(None, nodes.values()))
 
     def list_zone(self, project: str, zone: str) -> list[Tpu]:
