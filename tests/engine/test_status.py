@@ -10,7 +10,7 @@ from tpustack.google.data import find_bucket
 from tpustack.google.objects import read_object
 from tpustack.ops.bill import stack_per_hour, tpu_per_hour
 from tpustack.ops.display.status import status_text
-from tpustack.ops.status import Status, TpuStatus, tpus_in
+from tpustack.ops.status import StackStatus, TpuStatus, tpus_in
 from tpustack.sandbox.google import FakeGoogle, environment, serve
 
 DECLARED = {
@@ -113,7 +113,7 @@ def test_the_last_lines_say_whether_all_is_well(differences, verdict):
         "workers": [],
         "live": True,
     }
-    text = status_text(Status("dev", {"train": TpuStatus(**well | differences)}, per_hour=0.5))
+    text = status_text(StackStatus("dev", {"train": TpuStatus(**well | differences)}, per_hour=0.5))
     said, price = text.splitlines()[-2:]
     assert said == verdict
     assert "$0.50 an hour" in price and "leaves out train" in price

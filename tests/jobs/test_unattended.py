@@ -11,7 +11,7 @@ from tpustack.base.errors import TpustackError
 from tpustack.jobs.progress import has_work, progress_of
 from tpustack.ops.display.status import status_text
 from tpustack.ops.heal.once import heal
-from tpustack.ops.status import Status, tpus_in
+from tpustack.ops.status import StackStatus, tpus_in
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +67,7 @@ def test_a_failure_is_told_with_its_last_lines_and_blocks_what_comes_after(stack
 
     report, tpus = heal(), tpus_in(stack.state(), pytest.fail)
     assert report.exit_code == 0
-    for text in ("\n".join(report.lines()), status_text(Status("dev", tpus))):
+    for text in ("\n".join(report.lines()), status_text(StackStatus("dev", tpus))):
         assert "Job 'prepare' failed" in text and "data: No such file" in text
     assert "Not all is well: train has a failed job, prepare." in text
     before = stack.listed()["prepare"]

@@ -35,7 +35,7 @@ _TRANSFER = ["ops.transfer.plan"]
 _COST = ["spec.cost:Estimate.to_json"]
 _JOBS = ["jobs.survey"]
 
-_STATUS = ("Status", "TpuStatus", "WorkerStatus", "ProxyStatus", "RelayStatus")
+_STATUS = ("StackStatus", "TpuStatus", "WorkerStatus", "ProxyStatus", "RelayStatus")
 # Besides the command's own module: the functions and dataclasses that shape its JSON.
 JSON_SOURCES = {
     "validate": ["spec.summary:summarise", "base.errors:Problem", *_COST],

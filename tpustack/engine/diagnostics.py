@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from tpustack.engine.state import Record
+from tpustack.engine.state import Json
 
 _MARKUP = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 _ONE_ERROR = re.compile(r"\A1 error occurred:\s+\* ")
@@ -26,7 +26,7 @@ class Diagnostic:
     """Whether the next one for its resource takes its place."""
 
     @classmethod
-    def of(cls, payload: Record) -> Diagnostic:
+    def of(cls, payload: Json) -> Diagnostic:
         severity = payload["severity"] if payload["severity"] in ("error", "warning") else "info"
         text = _ONE_ERROR.sub("", _MARKUP.sub("", payload["message"])).rstrip().lstrip("\n")
         is_status = severity == "info" and bool(payload.get("ephemeral"))

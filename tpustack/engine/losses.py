@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tpustack.engine.state import CLAIM, JOB, SLICE, Record, Resource, State, name_in
+from tpustack.engine.state import CLAIM, JOB, SLICE, Json, Resource, State, name_in
 
 BUCKET, DISK = "gcp:storage/bucket:Bucket", "gcp:compute/disk:Disk"
 LOST = "will be lost"
@@ -42,7 +42,7 @@ class DeclaredResource:
     is_read: bool = False
     is_imported: bool = False
     has_failed: bool = False
-    tpu: Record = field(default_factory=dict)
+    tpu: Json = field(default_factory=dict)
     """For a Slice: its `project`, `name`, `key`, `network`, `serviceAccount` and `isUnnamed`."""
 
 
@@ -99,7 +99,7 @@ def loss_of(resource: Resource, *, is_forgotten: bool = False) -> str | None:
     )
 
 
-def _stays_released(outputs: Record) -> bool:
+def _stays_released(outputs: Json) -> bool:
     """Under `when_done` a heal brings a TPU back for new work, and writes no state."""
     may_be_back = (outputs.get("release") or {}).get("jobs") and outputs.get("enabled") is not False
     return outputs.get("phase") == "released" and not may_be_back
@@ -159,7 +159,7 @@ def _leaving(state: State, declared: Sequence[DeclaredResource]) -> Iterator[Res
             yield resource
 
 
-def _is_recounted(resource: Resource, newcomer: Record) -> bool:
+def _is_recounted(resource: Resource, newcomer: Json) -> bool:
     old, new = resource.outputs.get("key"), newcomer["key"]
     return bool(new == f"{old}-0" or old == f"{new}-0")
 
@@ -174,7 +174,7 @@ def _is_declared(resource: Resource, declared: Sequence[DeclaredResource]) -> bo
 
 
 def _still_wanted(
-    resource: Resource, declared: Sequence[DeclaredResource], newcomers: Sequence[Record]
+    resource: Resource, declared: Sequence[DeclaredResource], newcomers: Sequence[Json]
 ) -> str | None:
     kind, outputs = resource.type, resource.outputs
     if kind in (BUCKET, DISK) and _is_declared(resource, declared):

@@ -9,7 +9,7 @@ from typing import Any
 from tpustack.base.errors import ExitCode
 from tpustack.engine.diagnostics import Diagnostic, Errors
 from tpustack.engine.live import EngineRun
-from tpustack.engine.state import SLICE, Record
+from tpustack.engine.state import SLICE, Json
 
 _ALWAYS_COUNTED = ("create", "update", "replace", "delete", "same")
 _NO_CHANGE = ("same", "read", "refresh")
@@ -24,7 +24,7 @@ class Outcome:
     errors: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     """The keys of the TPUs that still wait for capacity."""
-    cost: Record | None = None
+    cost: Json | None = None
     """In a preview: the estimate for what the file declares."""
 
     @property
@@ -71,7 +71,7 @@ def _applied_counts(run: EngineRun) -> dict[str, int]:
     return dict(Counter(step["metadata"]["op"] for step in finished))
 
 
-def slices_after(run: EngineRun) -> dict[str, Record]:
+def slices_after(run: EngineRun) -> dict[str, Json]:
     """The outputs of the TPUs that the run got through, by URN."""
     steps = [
         step["metadata"] for step in run.payloads("resOutputsEvent") if not step.get("planning")

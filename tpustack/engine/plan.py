@@ -14,7 +14,7 @@ from tpustack.engine.state import (
     ENVIRONMENT,
     JOB,
     SLICE,
-    Record,
+    Json,
     Resource,
     State,
     name_in,
@@ -55,7 +55,7 @@ class Plan:
     new_hosts: dict[str, str]
     """By TPU or proxy whose hosts do not exist yet: the tasks that all would run."""
     warnings: list[str]
-    applied_cost: Record | None
+    applied_cost: Json | None
     """None if something is up whose cost was not recorded."""
     jobs: list[JobChange] = field(default_factory=list)
 
@@ -87,7 +87,7 @@ def plan_of(outcome: Outcome, run: EngineRun, state: State, spec: EnvironmentSpe
 
 
 def _jobs(
-    steps: list[Record], notes: dict[str, list[str]], keys: dict[str, str]
+    steps: list[Json], notes: dict[str, list[str]], keys: dict[str, str]
 ) -> Iterator[JobChange]:
     for step in sorted(steps, key=lambda step: name_in(step["urn"])):
         if step["type"] == JOB and step["op"] in _OPERATIONS:
@@ -95,14 +95,14 @@ def _jobs(
             yield JobChange(step["op"], name, keys.get(tpu, tpu), notes.get(step["urn"], []))
 
 
-def _is_in_the_cloud(step: Record) -> bool:
+def _is_in_the_cloud(step: Json) -> bool:
     is_custom = (step.get("new") or step.get("old") or {}).get("custom")
     is_ours = step["type"].startswith(("tpustack:", "pulumi:"))
     return bool(step["type"] == SLICE or (is_custom and not is_ours))
 
 
 def _change(
-    operation: str, step: Record, old: Resource | None, warnings: dict[str, list[str]]
+    operation: str, step: Json, old: Resource | None, warnings: dict[str, list[str]]
 ) -> ResourceChange:
     is_kept = old and (old.is_retained or old.is_external)
     # The provider alone knows that an update gives up a live TPU.
@@ -118,7 +118,7 @@ def _change(
     )
 
 
-def _tasks(steps: list[Record]) -> dict[str, list[str]]:
+def _tasks(steps: list[Json]) -> dict[str, list[str]]:
     tasks: dict[str, list[str]] = {}
     for step in steps:
         if step["type"] == CONVERGENCE and step["op"] in ("create", "update"):
@@ -144,7 +144,7 @@ def _new_hosts(run: EngineRun, stack: str, spec: EnvironmentSpec) -> Iterator[tu
                 yield keys.get(name_in(urn), name_in(urn)), text.removeprefix(ALL_TASKS)
 
 
-def _applied_cost(state: State) -> Record | None:
+def _applied_cost(state: State) -> Json | None:
     if state.is_empty:
         return {}
     costs = (outputs.get("cost") for outputs in state.outputs_of(ENVIRONMENT))

@@ -21,14 +21,14 @@ TPU_VM = "tpustack:index:TpuVm"
 _SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
 _SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 
-Record = dict[str, Any]
+Json = dict[str, Any]
 
 
 @dataclass
 class Resource:
     """One entry of the state, with its secrets unwrapped."""
 
-    saved: Record = field(repr=False)
+    saved: Json = field(repr=False)
 
     def __post_init__(self) -> None:
         saved = self.saved
@@ -57,25 +57,25 @@ class Resource:
         return not set(self.urn.split("::")[2].split("$")[:-1]).isdisjoint(types)
 
     @cached_property
-    def inputs(self) -> Record:
+    def inputs(self) -> Json:
         return dict(_reveal(self.saved.get("inputs") or {}))
 
     @cached_property
-    def outputs(self) -> Record:
+    def outputs(self) -> Json:
         return dict(_reveal(self.saved.get("outputs") or {}))
 
 
 @dataclass(frozen=True)
 class State:
-    document: Record
+    document: Json
 
     @classmethod
-    def of_outputs(cls, by_type: Mapping[str, Sequence[Record]]) -> State:
+    def of_outputs(cls, by_type: Mapping[str, Sequence[Json]]) -> State:
         resources = [{"type": kind, "outputs": each} for kind in by_type for each in by_type[kind]]
         return cls({"deployment": {"resources": resources}})
 
     @classmethod
-    def of_checkpoint(cls, saved: Record) -> State | None:
+    def of_checkpoint(cls, saved: Json) -> State | None:
         """From the file of a local backend. None for a format that we have not seen."""
         is_known = saved.get("version") == 3 and "latest" in saved.get("checkpoint", {})
         return cls({"deployment": saved["checkpoint"]["latest"]}) if is_known else None
@@ -85,7 +85,7 @@ class State:
         return list(map(Resource, self._entries("resources")))
 
     @property
-    def pending_operations(self) -> list[Record]:
+    def pending_operations(self) -> list[Json]:
         return self._entries("pending_operations")
 
     @property
@@ -97,7 +97,7 @@ class State:
     def of(self, resource_type: str) -> list[Resource]:
         return [r for r in self.resources if r.type == resource_type and not r.is_superseded]
 
-    def outputs_of(self, resource_type: str) -> list[Record]:
+    def outputs_of(self, resource_type: str) -> list[Json]:
         return [resource.outputs for resource in self.of(resource_type)]
 
     def machines(self) -> dict[str, set[str]]:
@@ -122,7 +122,7 @@ class State:
             for operation in self.pending_operations
         )
 
-    def private_key(self, machine: Record) -> str | None:
+    def private_key(self, machine: Json) -> str | None:
         """None for a machine with a key from outside the stack: the user's own keys are tried."""
         wanted = (machine.get("access") or {}).get("publicKey")
         keys = self.outputs_of(SSH_KEY)
@@ -134,12 +134,12 @@ class State:
         begun = (each["resource"] for each in self.pending_operations if each["type"] == "creating")
         return [each for each in map(Resource, begun) if each.urn not in recorded]
 
-    def without_pending_operations(self) -> Record:
+    def without_pending_operations(self) -> Json:
         """As `pulumi stack import` takes it."""
         deployment = {**self.document["deployment"], "pending_operations": []}
         return {**self.document, "deployment": deployment}
 
-    def _entries(self, key: str) -> list[Record]:
+    def _entries(self, key: str) -> list[Json]:
         return list((self.document.get("deployment") or {}).get(key) or ())
 
 

@@ -9,12 +9,12 @@ from tpustack import catalog
 from tpustack.base.errors import BadInput
 from tpustack.base.times import parse_time
 from tpustack.catalog.prices import PriceList, billed_as
-from tpustack.engine.state import ENVIRONMENT, Record, State
+from tpustack.engine.state import ENVIRONMENT, Json, State
 
 _UNBILLED = ("pending", "released", "preempted", "missing", "failed", "stopped")
 
 
-def tpu_per_hour(tpu: Record, state: State) -> float | None:
+def tpu_per_hour(tpu: Json, state: State) -> float | None:
     """`tpu` is a Slice's outputs, with what is live laid over them. None if no price is known."""
     is_granted = tpu.get("grantEnd") and parse_time(tpu["grantEnd"]) > time.time()
     if tpu.get("phase") in _UNBILLED or (is_granted and not tpu.get("resolvedApi")):

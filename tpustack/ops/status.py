@@ -10,7 +10,7 @@ from tpustack.base.notices import Notify, to_stderr
 from tpustack.base.parallel import parallel_map
 from tpustack.engine.deployments import left_behind
 from tpustack.engine.handle import open_deployed_stack
-from tpustack.engine.state import CONVERGENCE, PLAYBOOK, SLICE, Record, State
+from tpustack.engine.state import CONVERGENCE, PLAYBOOK, SLICE, Json, State
 from tpustack.ops.bill import stack_per_hour, tpu_per_hour
 from tpustack.ops.jobs.status import JobStatus, jobs_on
 from tpustack.ops.targets import proxies_in
@@ -71,7 +71,7 @@ class ProxyStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class StackStatus:
     stack: str
     tpus: dict[str, TpuStatus]
     proxies: dict[str, ProxyStatus] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Status:
     """Of all whose price is known."""
 
 
-def status(stack: str | None = None) -> Status:
+def status(stack: str | None = None) -> StackStatus:
     opened = open_deployed_stack(stack)
     state = opened.read_state()
     for warning in left_behind(opened.project):
@@ -92,10 +92,10 @@ def status(stack: str | None = None) -> Status:
         to_stderr(f"warning: The watcher: {watcher.problem}")
     tpus = tpus_in(state, to_stderr, opened.store)
     per_hour = stack_per_hour((tpu.per_hour for tpu in tpus.values()), state)
-    return Status(opened.name, tpus, dict(sorted(proxies.items())), watcher, per_hour)
+    return StackStatus(opened.name, tpus, dict(sorted(proxies.items())), watcher, per_hour)
 
 
-def _proxy_status(proxy: Record, state: State) -> ProxyStatus:
+def _proxy_status(proxy: Json, state: State) -> ProxyStatus:
     machine = proxy["machine"]
     address = machine["address"]
     # Nobody logs in here, so OS Login need not be asked who we are.
@@ -122,7 +122,7 @@ def tpus_in(state: State, notify: Notify, store: Store | None = None) -> dict[st
     return dict(sorted(tpus.items()))
 
 
-def _status_of(record: Record, state: State, notify: Notify, store: Store | None) -> TpuStatus:
+def _status_of(record: Json, state: State, notify: Notify, store: Store | None) -> TpuStatus:
     from tpustack.tpu.observe import live_outputs
 
     try:
@@ -151,7 +151,7 @@ def _status_of(record: Record, state: State, notify: Notify, store: Store | None
     )
 
 
-def _software(machine: Record, state: State) -> str | None:
+def _software(machine: Json, state: State) -> str | None:
     """The worst of its playbooks' phases. A Playbook is recorded before its Convergence is."""
     name = machine["name"]
     phases = {
@@ -165,7 +165,7 @@ def _software(machine: Record, state: State) -> str | None:
     return next((p for p in ("failed", "skipped", "waiting", "converged") if p in phases), None)
 
 
-def _reason(record: Record, phase: str, store: Store | None) -> str | None:
+def _reason(record: Json, phase: str, store: Store | None) -> str | None:
     if phase == "pending":
         return waiting_for_capacity(record)
     return why_released(record, store) if phase == "released" and store else None

@@ -15,7 +15,7 @@ from tpustack.engine.backend import choose_backend
 from tpustack.engine.deployments import deployed_stacks
 from tpustack.engine.handle import open_stack, stamp_of
 from tpustack.engine.project import find_project
-from tpustack.engine.state import PROXY_VM, SLICE, SSH_KEY, Record, State
+from tpustack.engine.state import PROXY_VM, SLICE, SSH_KEY, Json, State
 from tpustack.ssh import inventory_cache
 from tpustack.ssh.host import Host
 from tpustack.ssh.inventory import machine_host, sharing_a_tunnel, worker_hosts
@@ -64,7 +64,7 @@ def with_live_workers(state: State) -> State:
     TPU is looked up by its Claim. Where the cloud cannot be asked, state has the last word."""
     from tpustack.tpu.observe import claim_of, describe, observe
 
-    def now(tpu: Record) -> Record:
+    def now(tpu: Json) -> Json:
         with suppress(TpustackError):
             if tpu.get("ownerId"):
                 return {**tpu, **describe(observe(claim_of(tpu), Waiter().impatient()).main, tpu)}
@@ -105,18 +105,18 @@ def every_host(state: State) -> list[Host]:
     return hosts
 
 
-def proxies_in(state: State) -> list[Record]:
+def proxies_in(state: State) -> list[Json]:
     """The outputs of each proxy VM that has been made."""
     return [
         each for each in state.outputs_of(PROXY_VM) if (each.get("machine") or {}).get("instance")
     ]
 
 
-def _machines(state: State) -> list[Record]:
+def _machines(state: State) -> list[Json]:
     return [proxy["machine"] for proxy in proxies_in(state)]
 
 
-def _find_tpu(state: State, key: str, stack_name: str) -> Record:
+def _find_tpu(state: State, key: str, stack_name: str) -> Json:
     tpus = state.outputs_of(SLICE)
     if not tpus and not _machines(state):
         raise TpustackError(f"Stack '{stack_name}' has no TPU. Run `tpustack up -s {stack_name}`.")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tpustack.engine.losses import LOST
 from tpustack.engine.plan import JobChange, Plan, ResourceChange
-from tpustack.engine.state import Record
+from tpustack.engine.state import Json
 from tpustack.playbook.run.display import by_text, listed
 
 # In bytes. Together with the lines of fixed size, they stay under GitHub's 65,536.
@@ -122,7 +122,7 @@ def _software_lines(plan: Plan) -> Iterator[str]:
         yield f"- Every host of {code(key)} runs all tasks: {code(tasks)}"
 
 
-def _cost(applied: Record | None, planned: Record) -> str:
+def _cost(applied: Json | None, planned: Json) -> str:
     after = planned.get("per_hour", 0)
     if applied is None:
         line = f"About ${after:,.2f} an hour. The last `up` recorded no estimate to compare with."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tpustack.catalog.prices import dollars
 from tpustack.engine.plan import ALL_TASKS
-from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, SLICE, Record, name_in
+from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, SLICE, Json, name_in
 from tpustack.ops.display.steps import NOUNS, RECORDS, Step, Steps, known
 
 _IMPLIED_PLAYBOOKS = ("environment", "mounts")
@@ -103,14 +103,14 @@ def _of_tpu(step: Step) -> tuple[str, str]:
     return "update", _differences(step) or "only what the state records of it"
 
 
-def _described(tpu: Record, zone: str | None = None) -> str:
+def _described(tpu: Json, zone: str | None = None) -> str:
     slices = known(tpu.get("slices")) or 1
     size = f"{slices} x " * (slices > 1) + (known(tpu.get("type")) or "a type not known yet")
     zones = zone or " or ".join(filter(None, map(known, known(tpu.get("zones")) or ())))
     return ", ".join(filter(None, (size, known(tpu.get("capacity")), zones and f"in {zones}")))
 
 
-def _placed(inputs: Record) -> str:
+def _placed(inputs: Json) -> str:
     size, place = known(inputs.get("size")), known(inputs.get("zone") or inputs.get("location"))
     return ", ".join(filter(None, (size and f"{size} GB", place and f"in {place}".lower())))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tpustack.base.times import parse_time
 from tpustack.catalog.prices import dollars
-from tpustack.ops.status import ProxyStatus, Status, TpuStatus
+from tpustack.ops.status import ProxyStatus, StackStatus, TpuStatus
 
 _SET_UP = {
     "failed": "Its set-up failed or was interrupted. `tpustack up` tries again.",
@@ -18,7 +18,7 @@ _SET_UP = {
 _LOST = ("preempted", "missing")
 
 
-def status_text(report: Status) -> str:
+def status_text(report: StackStatus) -> str:
     if not report.tpus and not report.proxies:
         rest = f" The rest costs about {dollars(report.per_hour)} an hour." * bool(report.per_hour)
         return f"Stack '{report.stack}' has no TPU.{rest}"
@@ -76,7 +76,7 @@ def _proxy_lines(key: str, proxy: ProxyStatus) -> list[str]:
     return lines
 
 
-def _summary(report: Status) -> list[str]:
+def _summary(report: StackStatus) -> list[str]:
     troubles = [f"{key} {each}" for key, tpu in report.tpus.items() for each in _troubles(tpu)]
     troubles += [f"{k} is not set up" for k, p in report.proxies.items() if p.software == "failed"]
     troubles += ["the watcher is not at work"] if report.watcher and report.watcher.problem else []

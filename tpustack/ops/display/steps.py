@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpustack.engine.losses import BUCKET, DISK
-from tpustack.engine.state import CONVERGENCE, JOB, SLICE, Record, name_in
+from tpustack.engine.state import CONVERGENCE, JOB, SLICE, Json, name_in
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _CHANGES = {
@@ -47,7 +47,7 @@ def known(value: Any) -> Any:
     return None if value == _UNKNOWN or (isinstance(value, dict) and is_secret(value)) else value
 
 
-def is_secret(value: Record) -> bool:
+def is_secret(value: Json) -> bool:
     return "ciphertext" in value and len(value) == 2
 
 
@@ -56,13 +56,13 @@ class Step:
     op: str
     urn: str
     type: str
-    old: Record
-    new: Record
+    old: Json
+    new: Json
     differences: list[str]
     """Those that force a replacement, if there are any."""
 
     @classmethod
-    def of(cls, metadata: Record) -> Step:
+    def of(cls, metadata: Json) -> Step:
         old, new = metadata.get("old") or {}, metadata.get("new") or {}
         differences = metadata.get("keys") or metadata.get("diffs") or []
         return cls(metadata["op"], metadata["urn"], metadata["type"], old, new, differences)
@@ -74,15 +74,15 @@ class Step:
         return _CHANGES.get(self.op) if is_real and not self.old.get("external") else None
 
     @property
-    def inputs(self) -> Record:
+    def inputs(self) -> Json:
         return (self.new or self.old).get("inputs") or {}
 
     @property
-    def outputs(self) -> Record:
+    def outputs(self) -> Json:
         return self.new.get("outputs") or {}
 
     @property
-    def old_outputs(self) -> Record:
+    def old_outputs(self) -> Json:
         return self.old.get("outputs") or {}
 
     @property

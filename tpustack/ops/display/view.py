@@ -14,7 +14,7 @@ from tpustack.engine.diagnostics import Diagnostic, Errors
 from tpustack.engine.losses import LOST
 from tpustack.engine.outcome import Outcome
 from tpustack.engine.plan import ALL_TASKS
-from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, PLAYBOOK, SLICE, Record, State
+from tpustack.engine.state import CONVERGENCE, ENVIRONMENT, JOB, PLAYBOOK, SLICE, Json, State
 from tpustack.ops.display import ending
 from tpustack.ops.display.plan import estimate_lines, has_a_row, plan_lines
 from tpustack.ops.display.screen import Screen, duration
@@ -60,7 +60,7 @@ class View:
     def on_line(self, line: str) -> None:
         self.screen.say(line)
 
-    def on_event(self, event: Record) -> None:
+    def on_event(self, event: Json) -> None:
         if payload := event.get("diagnosticEvent"):
             self._on_diagnostic(Diagnostic.of(payload))
         elif payload := event.get("resourcePreEvent"):

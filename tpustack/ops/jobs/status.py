@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 
 from tpustack.base.errors import TpustackError
-from tpustack.engine.state import JOB, Record, State
+from tpustack.engine.state import JOB, Json, State
 
 
 @dataclass
@@ -23,12 +23,12 @@ class JobStatus:
         return self._words
 
 
-def jobs_on(tpu: Record, state: State, *, has_workers: bool) -> dict[str, JobStatus]:
+def jobs_on(tpu: Json, state: State, *, has_workers: bool) -> dict[str, JobStatus]:
     own = (job.outputs for job in state.of(JOB) if job.inputs["tpu"]["name"] == tpu["name"])
     return {job["name"]: _status_of(job, has_workers) for job in own}
 
 
-def _status_of(job: Record, has_workers: bool) -> JobStatus:
+def _status_of(job: Json, has_workers: bool) -> JobStatus:
     from tpustack.jobs.progress import headline, progress_of
 
     try:
