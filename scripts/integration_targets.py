@@ -151,7 +151,7 @@ def main() -> None:
         for name in names:
             held, same, found = targets.compare(name, options.alone)
             print(f"{name}: {same} of {held} assertions", *found, sep="\n  ", flush=True)
-            total.update(held=held, same=same, passed=not found)
+            total.update(held=held, same=same, passed=int(not found))
     print(f"{total['passed']} of {len(names)} targets give the same outcomes as in Ansible.")
     print(f"{total['same']} of the {total['held']} assertions that hold there hold here.")
 

@@ -31,7 +31,9 @@ _PLAY_KEYS = {"hosts", "import_playbook", "ansible.builtin.import_playbook"}
 def playbooks_in(folder: Path, cache: Path) -> Iterator[Path]:
     if (folder / "tasks").is_dir() and (folder / "meta").is_dir():
         wrapper = cache / f"{folder.name}.yaml"
-        wrapper.write_text(json.dumps([{"hosts": "all", "roles": [str(folder)]}]))
+        parts = folder.parts[-5:]
+        name = ".".join([*parts[1:3], parts[4]]) if parts[0] == "ansible_collections" else folder
+        wrapper.write_text(json.dumps([{"hosts": "all", "roles": [str(name)]}]))
         yield wrapper
     for path in sorted(folder.rglob("*.y*ml")):
         with contextlib.suppress(yaml.YAMLError, OSError, ValueError):
@@ -70,7 +72,8 @@ def verdict_on(playbook: Path) -> tuple[str, list[Problem]]:
         return "refused", list(error.problems)
     loaded.ansible.close()
     lacking = [each for each in loaded.warnings if each.level == "error"]
-    return "incomplete" if lacking else "whole", lacking
+    others = [each for each in loaded.warnings if each.level != "error"]
+    return "incomplete" if lacking else "whole", lacking + others
 
 
 def main() -> None:

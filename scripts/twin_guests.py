@@ -28,7 +28,8 @@ _SNAPSHOT = r"""sudo sh -c 'cd /; name=$(hostname); address=$(hostname -I | cut 
         find etc home root opt srv tmp usr/local var/www var/spool/cron \( -name .tpustack -o \
             -name .ansible -o -name "systemd-private-*" -o -name __pycache__ -o -name "ssh_host_*" \
             -o -name "ssl-cert-snakeoil*" -o -path etc/ssl/certs -o -name machine-id \
-            -o -name "shadow*" -o -name ld.so.cache -o -path etc/environment \) \
+            -o -name "shadow*" -o -name ld.so.cache -o -path etc/environment \
+            -o -path etc/docker/key.json \) \
             -prune -o "$@" 2>/dev/null
     }
     list -printf "%p %y %m %u:%g %l\n" | sort
