@@ -264,6 +264,19 @@ def test_a_task_can_ignore_that_its_host_is_lost(play, ssh_hosts):
     assert [each.unreachable for each in report.hosts.values()] == [0, 1]
 
 
+def test_adding_a_host_is_a_change_only_if_something_is_new(play_here):
+    report = play_here(
+        """
+        - hosts: h0
+          tasks:
+            - {add_host: "{{ item }}", register: added, loop: "{{ items }}"}
+            - debug: msg="{{ added.results | map(attribute='changed') | map('int') | join }}"
+        """,
+        {"items": [{"name": "a:23", **more} for more in ({}, {}, {"x": 1}, *[{"group": "g"}] * 2)]},
+    )
+    assert report.said == {"h0": ["10110"]}
+
+
 def test_an_action_and_a_way_to_become_may_be_templates(play_here):
     report = play_here(
         """
@@ -271,7 +284,7 @@ def test_an_action_and_a_way_to_become_may_be_templates(play_here):
           vars: {tell: debug}
           tasks:
             - action: "{{ tell | lower }} msg=told"
-            - set_fact: method=su
+            - {set_fact: {"{{ item }}": su}, loop: [method]}
             - {command: id, become: true, become_method: "{{ method }}"}
         """
     )
@@ -310,6 +323,8 @@ def test_templates_as_roles_write_them(play_here, write, load, tmp_path):
         ("{% set r = [] %}{% for n in numbers %}{{ r.append(n * 2) }}{% endfor %}{{ r }}", [2, 4]),
         ("{% if numbers %}{{ [3] }}{% endif %}", [3]),
         ("{{ numbers }}{{ numbers }}", "[1, 2][1, 2]"),
+        ("{{ numbers | select('odd') | length }}", 1),
+        ("{{ numbers | map('string') + ['3'] }}", ["1", "2", "3"]),
         ("{{ numbers[0] }}\n", "1\n"),
         ("{{ query('file', '{{ stem }}.txt') }}", ["{{ stem }}"]),
         ("{{ stem }} {{ '{{ stem }}' }}", "note {{ stem }}"),

@@ -34,6 +34,9 @@ def test_get_url(guest):
     guest.sh("cd www; echo three > f; sha256sum f > SUMS")
     task = f"get_url: {{url: '{WEB}/f', dest: /srv/got/f, checksum: 'sha256:{WEB}/SUMS'}}"
     guest.converges(task, "cat got/f", "three")
+    guest.sh("cd www; echo tagged > g; sha256sum --tag f g > SUMS")
+    task = f"get_url: {{url: '{WEB}/g', dest: /srv/got/g, checksum: 'sha256:{WEB}/SUMS'}}"
+    guest.converges(task, "cat got/g", "tagged")
     digest = hashlib.sha256(b"three\n").hexdigest()
     task = f"get_url: {{url: '{WEB}/gone', dest: /srv/got/f, checksum: 'sha256:{digest}'}}"
     assert guest.changes(task) == 0

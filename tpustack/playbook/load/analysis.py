@@ -80,7 +80,7 @@ class TaskAnalysis:
 
     def _check_arguments(self, task: Task, scope: Scope) -> None:
         try:
-            args = bind(task.type, scope.render(task.args))
+            args = bind(task.type, scope.arguments_of(task))
         except Failure:
             may_not_run = task.settings.when or task.loop or task.settings.role
             if any(templating.templates_in(task.args)) and may_not_run:

@@ -62,7 +62,7 @@ def plan(task: Task, scope: Scope, mode: Mode) -> Attempt:
             return Attempt(scope, result={"changed": False, "skipped": True})
         if task.settings.check_mode is not None:
             mode = mode._replace(check=setting(task, scope, "check_mode", "bool"))
-        args = bind(task.type, scope.render(task.args))
+        args = bind(task.type, scope.arguments_of(task))
         controller = Controller(scope, mode.check, mode.connect, mode.offers)
         if task.type.run_here:
             result = {"changed": False, "failed": False, **task.type.run_here(args, controller)}
@@ -184,7 +184,7 @@ def judge(task: Task, scope: Scope, result: Result) -> Result:
         if task.changed_when:
             result["changed"] = scope.holds(task.changed_when)
         if task.failed_when:
-            result["failed"] = scope.holds(task.failed_when)
+            result["failed"] = result["failed_when_result"] = scope.holds(task.failed_when)
             if result["failed"]:
                 result.setdefault("msg", "Its failed_when condition holds.")
     except Failure as error:

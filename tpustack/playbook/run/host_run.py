@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -176,21 +175,23 @@ class _HostRun:
             pipeline.restart(partial(self._begin, pipeline, True))
             self._run.disconnect(self._host)
 
-    def _add_host(self, added: Mapping[str, Any]) -> None:
+    def _add_host(self, added: Mapping[str, Any]) -> bool:
+        """Whether the host, a group or a variable is new."""
         run, name, variables = self._run, added["host_name"], as_text(added["host_vars"])
-        if with_port := re.fullmatch(r"([^:]+):(\d+)", name):
-            name, variables = with_port[1], {"ansible_port": with_port[2], **variables}
+        known = run.roster.inventory.hosts.get(name, {})
+        is_new = name not in run.roster.hosts or known | variables != known
         scope = Scope({}, {}, {}, {}, (), inventory_vars=variables)
         host = run.roster.add(run.roster.named(name) or host_of(name, scope, None, None), variables)
         for group in added["groups"]:
-            run.roster.join(host, group, ())
+            is_new |= run.roster.join(host, group, ())
         if not host.port and run.delegates.withheld():
-            return
+            return is_new
         if run.roster.admit(host) and run.barriers.enter(host.name, self._key):
             run.recorder.add_host(host.name)
             threads = ThreadPoolExecutor()
             run.added.append(threads.submit(_HostRun(run, host, self._key).run))
             threads.shutdown(wait=False)
+        return is_new
 
     def _take_turn(self, pipeline: Pipeline, is_alone: bool = False) -> None:
         """If a task may ignore a host that is down, it is the tasks that find that out."""

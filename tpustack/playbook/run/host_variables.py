@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -47,6 +48,7 @@ class HostVariables:
         self._roster = roster
         self._current: dict[str, tuple[Play, dict[str, Any]]] = {}
         self._of_run = {**of_run, "ansible_version": _FOLLOWED_RELEASE}
+        self._of_run["ansible_playbook_python"] = sys.executable
         if path := playbook.inventory.path:
             self._of_run.update(inventory_file=str(path), inventory_dir=str(path.parent))
 

@@ -15,7 +15,10 @@ Result = dict[str, Any]
 
 _SHOWN_LINES = 20
 _SHOWN_CHARACTERS = 4000
-_NOT_SHOWN = ("changed", "failed", "diff", "stdout_lines", "stderr_lines", "include_args")
+_NOT_SHOWN = (
+    *("changed", "failed", "failed_when_result", "diff"),
+    *("stdout_lines", "stderr_lines", "include_args"),
+)
 
 
 class Recorder:

@@ -29,7 +29,7 @@ class TaskRunner:
         variables: HostVariables,
         owed: set[str],
         recorder: Recorder,
-        add_host: Callable[[Mapping[str, Any]], None],
+        add_host: Callable[[Mapping[str, Any]], bool],
     ) -> None:
         self.variables = variables
         self.data = variables.learned[stepper.host.name].results
@@ -83,7 +83,8 @@ class TaskRunner:
             result = self._stepper.run(task, scope, lambda part: self._remember_part(task, part))
             for part in parts_of(task, result) if task.type_name == "add_host" else ():
                 if "add_host" in part:
-                    self._add_host(part["add_host"])
+                    part["changed"] = self._add_host(part["add_host"])
+                    result["changed"] |= part["changed"]
         except Failure as error:
             result = calls.failure(error)
         self.started += not result.get("skipped")

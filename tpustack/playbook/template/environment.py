@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from datetime import datetime, timezone
 from functools import cache, wraps
 from typing import Any, cast
@@ -158,7 +158,8 @@ class _Plugins(dict[str, Callable[..., Any]]):
                     raise
                 given = args[1:] if isinstance(args[0], Context | Environment) else args
                 result = plugins.apply(self._kind, name, given, kwargs)
-            return derived(result, [args, kwargs])
+            # As in Ansible, `select` gives a list, which has a length and can be added to.
+            return derived(list(result) if isinstance(result, Iterator) else result, [args, kwargs])
 
         return apply
 

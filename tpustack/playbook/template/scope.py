@@ -204,6 +204,12 @@ class Scope(NamedTuple):
         scope = self._replace(expansion=_Expansion()) if needs_count else self
         return templating.render(value, scope.lookup)
 
+    def arguments_of(self, task: Task) -> dict[str, Any]:
+        args: dict[str, Any] = self.render(task.args)
+        if task.type_name == "set_fact":  # whose names may be templates too
+            return {self.render(name): value for name, value in args.items()}
+        return args
+
     def evaluate(self, expression: str) -> Any:
         return templating.evaluate(expression, self.lookup)
 

@@ -119,7 +119,7 @@ def _dmi(file: str) -> Callable[[], str]:
 
 def _virtualization() -> str:
     if container := text("/run/systemd/container"):
-        return container
+        return container if container in ("docker", "lxc", "podman") else "container"
     if os.path.exists("/.dockerenv"):
         return "docker"
     return _HYPERVISORS.get(_dmi("sys_vendor")(), "NA")

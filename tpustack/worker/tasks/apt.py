@@ -150,7 +150,7 @@ def _plan_and_apply(apt: AptGet, words: list[str], args: Args, context: Context)
     after = "".join(f"{name} {new}\n" for step, name, _, new in steps if step == "Inst")
     context.diff("packages", before, after)
     if not context.change():
-        return {}
+        return {"stdout": plan}
     finished = apt.run(words)
     return {"stdout": finished.stdout, "stderr": finished.stderr}
 

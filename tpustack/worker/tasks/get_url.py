@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-_ALGORITHMS = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")
+_ALGORITHMS = {"md5", "sha1", "sha224", "sha256", "sha384", "sha512"}
+_ALGORITHMS |= {"sha3_224", "sha3_256", "sha3_384", "sha3_512"}
 
 
 def check(args: Args) -> None:
@@ -37,7 +38,7 @@ def run(args: Args, context: Context) -> Result:
         raise Failure(f"The folder {path} does not exist.")
     exists = os.path.exists(path)
     is_verified = exists and bool(expected) and file_digest(path, algorithm) == expected
-    result: Result = {"dest": path, "url": shown_url(args["url"])}
+    result: Result = {"dest": path, "url": shown_url(args["url"]), "msg": "OK"}
     if context.check and (not exists or (expected and not is_verified)):
         _announce(path, args, context)
     elif not is_verified:
@@ -61,12 +62,11 @@ def _expected_digest(args: Args) -> tuple[str, str]:
     name = shown_url(args["url"]).rpartition("/")[2]
     same_site = shown_url(value).split("/")[:3] == shown_url(args["url"]).split("/")[:3]
     anonymous = {**args, "url_username": None, "headers": None}
-    rows = [
-        line.split() for line in fetch_text(value, args if same_site else anonymous).splitlines()
-    ]
-    for row in filter(None, rows):
-        if len(rows) == len(row) == 1 or os.path.basename(row[-1].lstrip("*")) == name:
-            return algorithm, row[0].lower()
+    lines = fetch_text(value, args if same_site else anonymous).strip().splitlines()
+    for line in lines:
+        row = re.sub(r"^[\w-]+ ?\((.*)\) ?= *(\w+)", r"\2 \1", line).split()  # as BSD writes it
+        if row and (len(lines) == len(row) == 1 or os.path.basename(row[-1].lstrip("*")) == name):
+            return algorithm, row[0].lower().rstrip(".")
     raise Failure(f"{shown_url(value)} has no checksum for {name}.")
 
 
