@@ -64,7 +64,7 @@ def _expected_digest(args: Args) -> tuple[str, str]:
     anonymous = {**args, "url_username": None, "headers": None}
     lines = fetch_text(value, args if same_site else anonymous).strip().splitlines()
     for line in lines:
-        row = re.sub(r"^[\w-]+ ?\((.*)\) ?= *(\w+)", r"\2 \1", line).split()  # as BSD writes it
+        row = re.sub(r"^[\w-]+ ?\((.*)\) ?= *(\S+)", r"\2 \1", line).split()  # as BSD writes it
         if row and (len(lines) == len(row) == 1 or os.path.basename(row[-1].lstrip("*")) == name):
             return algorithm, row[0].lower().rstrip(".")
     raise Failure(f"{shown_url(value)} has no checksum for {name}.")
