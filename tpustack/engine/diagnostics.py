@@ -13,6 +13,8 @@ _ECHO = re.compile(
     r"(update|preview|destroy) failed"
     r"|The playbooks did not finish on every host\."
     r"|an unhandled error occurred: [Pp]rogram exited with non-zero exit code: \d+"
+    # pulumi-gcp is asked to check what the engine then skips, without the failed one's outputs.
+    r"|gcp:\S+ resource '.*' has a problem: Missing required (property|argument)(?s:.*)"
 )
 
 

@@ -160,3 +160,14 @@ def test_what_a_failure_holds_up_adds_no_error_even_in_pulumis_own_output(sandbo
     pulumis = project.tpustack("up", "--yes", "--skip-preview", "--verbose", code=1).output
     assert "tpustack:index:Slice" in pulumis and "'Break'" in pulumis
     assert "is required" not in pulumis
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("call", ["networks.insert", "serviceAccounts.create"])
+def test_a_failure_in_the_plumbing_is_one_error(sandbox, tmp_path, call):
+    project = ProjectInSandbox(sandbox, tmp_path)
+    project.declare(STACK % "v6e-8")
+    sandbox.controls.fail(call, 400, None, "Not today.")
+    output = project.tpustack("up", "--yes", code=1).output
+    assert len(re.findall("(?m)^error: ", output)) == 1, output
+    assert "Not today." in output and "Not reached: " in output
