@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from tpustack.base.errors import BadInput, ExitCode, TpustackError
 from tpustack.base.notices import Notify, to_stderr
@@ -28,12 +29,15 @@ from tpustack.engine.project import find_project
 from tpustack.engine.recovery import settle_pending_operations
 from tpustack.engine.state import SLICE, State
 from tpustack.google.login import find_login
+from tpustack.ops import validated
 from tpustack.ops.protection import refuse_to_destroy
 from tpustack.ops.ssh_config import keep_current
 
 if TYPE_CHECKING:
     from tpustack.ops.display.view import View
     from tpustack.spec import LoadedEnvironment
+
+T = TypeVar("T")
 
 
 def preview(
@@ -44,7 +48,7 @@ def preview(
     display: IO[Any] | None = None,
     notify: Notify = to_stderr,
 ) -> Outcome:
-    opened, environment = _open_valid_stack(stack, start, notify)
+    opened, environment = _open_valid_stack(stack, start, notify, validated.load)
     view = None if verbose else _view(opened, stack, display)
     outcome = _preview(opened, environment, view, display)[0]
     if view:
@@ -60,7 +64,7 @@ def plan(
     notify: Notify = to_stderr,
 ) -> Plan:
     """A preview, with each of its changes. Pulumi's own display has what a comment cuts short."""
-    opened, environment = _open_valid_stack(stack, start, notify)
+    opened, environment = _open_valid_stack(stack, start, notify, validated.load)
     outcome, run = _preview(opened, environment, None, display)
     return plan_of(outcome, run, opened.read_state(), environment.spec)
 
@@ -70,12 +74,16 @@ def _preview(
 ) -> tuple[Outcome, EngineRun]:
     from tpustack.spec.cost import estimate
 
-    with _shown(view, display, previews=True) as shown:
-        run = run_creating(
-            stack, ["preview", parallel_flag(len(environment.spec.every_tpu))], shown
-        )
-    outcome = outcome_of(stack.name, run, planned=True)
+    outcome, run = _run_preview(stack, len(environment.spec.every_tpu), view, display)
     return replace(outcome, cost=estimate(environment.spec).to_json()), run
+
+
+def _run_preview(
+    stack: Stack, tpus: int, view: View | None, display: IO[Any] | None
+) -> tuple[Outcome, EngineRun]:
+    with _shown(view, display, previews=True) as shown:
+        run = run_creating(stack, ["preview", parallel_flag(tpus)], shown)
+    return outcome_of(stack.name, run, planned=True), run
 
 
 def up(
@@ -89,24 +97,21 @@ def up(
     notify: Notify = to_stderr,
 ) -> Outcome:
     refusal = _why_nobody_can_confirm("up", yes, skip_preview, display)
-    opened, environment = _open_valid_stack(stack, start, notify, refusal)
+    opened, tpus = _open_valid_stack(stack, start, notify, validated.count_tpus, refusal)
     view = None if verbose else _view(opened, stack, display)
     if view and not yes:
         # Pulumi asks only beneath its own display, so the preview is a run of its own.
         opened, state = with_one_preview(opened), opened.read_state()
-        previewed = _preview(opened, environment, view, display)[0]
+        previewed = _run_preview(opened, tpus, view, display)[0]
         if previewed.exit_code:
             view.end_preview(previewed)
-            return Outcome(opened.name, previewed.exit_code, errors=previewed.errors)
+            failed = Outcome(opened.name, previewed.exit_code, errors=previewed.errors)
+            return _blaming_the_file(opened, failed)
         is_idle = previewed.counts and not previewed.changed
         if not is_idle and not _is_confirmed("Go ahead?", opened, state, display):
             return _declined(opened)
         yes = skip_preview = True
-    arguments = [
-        "up",
-        parallel_flag(len(environment.spec.every_tpu)),
-        *change_flags(yes, skip_preview),
-    ]
+    arguments = ["up", parallel_flag(tpus), *change_flags(yes, skip_preview)]
     with _shown(view, display, previews=not skip_preview) as shown:
         run = run_creating(opened, arguments, shown, remember=True)
     keep_current(opened)
@@ -119,6 +124,14 @@ def up(
         notify(
             f"Still waiting for capacity: {', '.join(outcome.pending)}. `tpustack heal` carries on."
         )
+    return _blaming_the_file(opened, outcome)
+
+
+def _blaming_the_file(stack: Stack, outcome: Outcome) -> Outcome:
+    """The program has said what is wrong with it, but can give the engine no exit code."""
+    is_refused = outcome.exit_code == ExitCode.FAILED and not outcome.changed
+    if is_refused and validated.has_turned_invalid(stack.project.stack_file(stack.name)):
+        return replace(outcome, exit_code=ExitCode.BAD_INPUT)
     return outcome
 
 
@@ -200,21 +213,23 @@ def _declined(stack: Stack) -> Outcome:
 
 
 def _open_valid_stack(
-    name: str | None, start: Path | None, notify: Notify, refusal: str | None = None
-) -> tuple[Stack, LoadedEnvironment]:
+    name: str | None,
+    start: Path | None,
+    notify: Notify,
+    load: Callable[[Path], T],
+    refusal: str | None = None,
+) -> tuple[Stack, T]:
     """Problems in the file come before `refusal`, and both before anything is created."""
-    from tpustack.spec import load_environment
-
     project = find_project(start)
     name = project.choose_stack(name)
     file = project.stack_file(name)
-    environment = load_environment(file if start else Path(os.path.relpath(file)))
+    loaded = load(file if start else Path(os.path.relpath(file)))
     if refusal:
         raise BadInput(refusal)
     find_login()
     for warning in left_behind(project):
         notify(warning)
-    return open_stack(project, name, notify), environment
+    return open_stack(project, name, notify), loaded
 
 
 def _why_nobody_can_confirm(

@@ -11,7 +11,6 @@ from tpustack.engine.losses import BUCKET, DISK
 from tpustack.engine.state import CONVERGENCE, JOB, SLICE, State
 from tpustack.ops.display.plan import counted
 from tpustack.ops.display.steps import Steps, is_secret
-from tpustack.spec.cost import bucket_price, monthly_disk_cost
 
 
 def tpu_lines(steps: Steps, failed: Collection[str]) -> Iterator[str]:
@@ -64,6 +63,8 @@ def next_lines(steps: Steps, flag: str) -> list[str]:
 
 def kept_lines(state: State) -> list[str]:
     """What destroying a stack of this state leaves in the cloud to be paid for."""
+    from tpustack.spec.cost import bucket_price, monthly_disk_cost  # an `up` needs no models
+
     lines = []
     for kept in state.resources:
         if not kept.is_retained or kept.is_external:
