@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import sys
 import threading
 from typing import Any
@@ -14,7 +15,19 @@ from .plugin import GET_VERSION, is_started_by_engine
 
 # With Python's default of 5 ms, the program would hardly get a turn to talk to the engine.
 _TURN_SECONDS = 0.0002
-_importer = threading.Thread(target=lambda: getattr(gcp.compute, "Network", None), daemon=True)
+
+
+def _import() -> None:
+    """It makes very many objects, and no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    getattr(gcp.compute, "Network", None)
+    gc.freeze()
+    if was_enabled:
+        gc.enable()
+
+
+_importer = threading.Thread(target=_import, daemon=True)
 _will_need_plugin = threading.Event()
 
 
