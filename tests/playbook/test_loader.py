@@ -246,12 +246,3 @@ def test_loading_imports_neither_fabric_nor_pulumi():
         "print({'fabric', 'paramiko', 'pulumi'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
-
-
-def test_paramiko_is_not_imported_until_a_host_has_been_dialled():
-    program = (
-        "import sys, tpustack.playbook.run.runner, tpustack.remote.run;"
-        "from tpustack.cli.common import open_connections; open_connections().close();"
-        "print('paramiko' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

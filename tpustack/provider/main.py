@@ -29,7 +29,7 @@ FUNCTIONS = {
 _NEEDED_BY_EVERY_RUN = (
     *("provider.slice", "google.os_login", "tpu.backends.tpu_api.calls"),
     *("provider.convergence", "playbook.run.runner", "playbook.template.jinja"),
-    *("ssh.connections", "ssh.client", "ssh.handshake"),
+    "ssh.connections",
 )
 
 

@@ -48,7 +48,7 @@ def _output(host: Host, connections: Connections, command: str) -> list[str]:
     connection = connections.open(host)
     channel = channels.start_command(host, connection, f"({command}) 2>/dev/null")
     printed = b""
-    with suppress(*channels.channel_errors()):
+    with suppress(*channels.CHANNEL_ERRORS):
         for _, data in channels.read_output(channel):
             printed += data
     status = channel.recv_exit_status()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tpustack.base.errors import TpustackError, Unreachable
 from tpustack.remote.output import printable
 from tpustack.remote.program import Program
-from tpustack.ssh.channels import channel_errors, close_channel, lost, start_command
+from tpustack.ssh.channels import CHANNEL_ERRORS, close_channel, lost, start_command
 from tpustack.ssh.host import Host
 from tpustack.ssh.waiting import CANCEL_CHECK_SECONDS, raise_if_cancelled
 from tpustack.worker import boot, wire
@@ -118,14 +118,14 @@ class WorkerProcess:
             except TimeoutError:
                 self._read_stderr()  # it shares the window, and could fill it
                 continue
-            except channel_errors():
+            except CHANNEL_ERRORS:
                 pass
             raise self._ended()
         seconds = f"{self._silence_seconds:.0f} s"
         raise Unreachable(f"Lost {self._host.name}: it was silent for {seconds}.")
 
     def _read_stderr(self) -> None:
-        with suppress(*channel_errors()):
+        with suppress(*CHANNEL_ERRORS):
             while self._channel.recv_stderr_ready():
                 self._stderr = (self._stderr + self._channel.recv_stderr(_READ_BYTES))[-1000:]
 
@@ -142,6 +142,6 @@ class WorkerProcess:
 
     def _greeting_waits(self) -> bool:
         """A program can end while we are still writing, and have read nothing."""
-        with suppress(*channel_errors()):
+        with suppress(*CHANNEL_ERRORS):
             self._unread += self._channel.recv(_READ_BYTES)
         return boot.GREETING in self._unread

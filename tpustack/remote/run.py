@@ -6,7 +6,8 @@ import secrets
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import paramiko
 
 from tpustack.base.errors import BadInput, Cancelled, ExitCode, TpustackError
 from tpustack.remote.command import Command, shell_text, worker_variables
@@ -16,9 +17,6 @@ from tpustack.ssh import channels
 from tpustack.ssh.connections import Connections
 from tpustack.ssh.host import Host
 from tpustack.ssh.parallel import on_each
-
-if TYPE_CHECKING:
-    import paramiko
 
 # The most output that we hold per worker while our own reader is slow.
 _WINDOW_BYTES = 1 << 19
@@ -121,7 +119,7 @@ class CommandRun:
         if self._stopping.is_set():
             return False
         text = shell_text(self._command, worker_variables(host, self._hosts), self._marker)
-        with suppress(*channels.channel_errors()):  # what we read next tells why
+        with suppress(*channels.CHANNEL_ERRORS):  # what we read next tells why
             channel.sendall(text)
         with self._lock:
             self._running[host] = channel

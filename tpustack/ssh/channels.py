@@ -8,25 +8,21 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import fabric
+import paramiko
 
 from tpustack.base.errors import Unreachable
 from tpustack.ssh.failures import cannot_reach, describe
 from tpustack.ssh.host import Host
 
-if TYPE_CHECKING:
-    import fabric
-    import paramiko
-
 Output = Literal["stdout", "stderr"]
+
+CHANNEL_ERRORS = (paramiko.SSHException, OSError, EOFError)
+"""What Paramiko raises when a channel or its connection has gone."""
+
 _READ_BYTES = 1 << 16
-
-
-def channel_errors() -> tuple[type[Exception], ...]:
-    """What Paramiko raises when a channel or its connection has gone."""
-    import paramiko  # not before a host has been dialled
-
-    return paramiko.SSHException, OSError, EOFError
 
 
 def start_command(
@@ -36,7 +32,7 @@ def start_command(
     try:
         channel: paramiko.Channel = connection.transport.open_session(window_size=window)
         channel.exec_command(command)
-    except channel_errors() as error:
+    except CHANNEL_ERRORS as error:
         if not connection.is_connected:
             raise lost(host, connection.transport) from error
         raise cannot_reach(host, f"it let us log in, but starts no command: {error}") from error
@@ -46,7 +42,7 @@ def start_command(
 def open_forward(
     transport: paramiko.Transport, address: str, port: int, seconds: float
 ) -> paramiko.Channel:
-    """A TCP connection that the host makes for us. Raises one of channel_errors()."""
+    """A TCP connection that the host makes for us. Raises one of CHANNEL_ERRORS."""
     return transport.open_channel(
         "direct-tcpip", (address, port), ("127.0.0.1", 0), timeout=seconds
     )
@@ -69,7 +65,7 @@ def read_output(channel: paramiko.Channel) -> Iterator[tuple[Output, bytes]]:
                 yield "stdout", channel.recv(_READ_BYTES)
             if has_stderr:
                 yield "stderr", channel.recv_stderr(_READ_BYTES)
-        except channel_errors():  # a read also writes, to widen the window
+        except CHANNEL_ERRORS:  # a read also writes, to widen the window
             return
         if not has_stdout and not has_stderr:
             if ended:
@@ -79,13 +75,13 @@ def read_output(channel: paramiko.Channel) -> Iterator[tuple[Output, bytes]]:
 
 def end_input(channel: paramiko.Channel) -> None:
     """Close the command's stdin, if the channel is still there."""
-    with suppress(*channel_errors()):
+    with suppress(*CHANNEL_ERRORS):
         if not channel.closed:
             channel.shutdown_write()
 
 
 def close_channel(channel: paramiko.Channel) -> None:
-    with suppress(*channel_errors()):
+    with suppress(*CHANNEL_ERRORS):
         channel.close()
 
 

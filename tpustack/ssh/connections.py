@@ -1,7 +1,4 @@
-"""One open, pinned Fabric connection per host.
-
-Paramiko is imported once a host has been dialled: each sshd then starts while it loads.
-"""
+"""One open, pinned Fabric connection per host."""
 
 from __future__ import annotations
 
@@ -9,27 +6,24 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING
+
+import fabric
+import paramiko
 
 from tpustack.base.errors import Cancelled, Unreachable
 from tpustack.base.notices import to_stderr
 from tpustack.ssh import routes
+from tpustack.ssh.client import LoggedInClient
 from tpustack.ssh.credentials import Credentials
 from tpustack.ssh.failures import HostKeyChanged, NotAuthorized, UnreachableForGood
+from tpustack.ssh.handshake import host_key, log_in, login_name
 from tpustack.ssh.host import Host
+from tpustack.ssh.jumps import Gateway
 from tpustack.ssh.known_hosts import KnownHosts
 from tpustack.ssh.trust import HostTrust, PublishedKeys
 from tpustack.ssh.waiting import holding, raise_if_cancelled
-
-if TYPE_CHECKING:
-    import fabric
-    import paramiko
-
-    from tpustack.ssh.client import PinnedConnection
-    from tpustack.ssh.jumps import Gateway
 
 __all__ = ["Connections", "HostKeyChanged"]
 
@@ -39,6 +33,20 @@ _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 4.0
 GRANT_SECONDS = 120.0  # what Google usually takes to honour a new role
 _OPEN_FILES = 10240  # the most that macOS gives. Its default, 256, is too few for a large pod.
+
+
+class _PinnedConnection(fabric.Connection):  # type: ignore[misc]
+    """Fabric reopens a dead connection by itself, trusting any host key. This one asks us."""
+
+    _reconnect: Callable[[], object] | None = None
+
+    def open(self) -> None:
+        if not self.is_connected and self._reconnect:
+            self._reconnect()
+
+    def attach(self, transport: paramiko.Transport) -> None:
+        self.close()
+        self.transport, self.client = transport, LoggedInClient(transport)
 
 
 def _allow_many_files() -> None:
@@ -53,7 +61,7 @@ def _allow_many_files() -> None:
 
 @dataclass
 class _Slot:
-    connection: PinnedConnection | None = None
+    connection: _PinnedConnection
     turn: threading.Semaphore = field(default_factory=threading.Semaphore)
     seen_key: str | None = None
 
@@ -69,10 +77,14 @@ class Connections:
         self._slots: dict[Host, _Slot] = {}
         self._gates: dict[Hashable, threading.Semaphore] = {}
         self._gateways: dict[tuple[Host, ...], Gateway] = {}
-        self._config: fabric.Config | None = None
         self._closed = False
         self._first_refusal = threading.Lock()
         _allow_many_files()
+        # No file is read: Fabric honours only part of ssh_config, and that part can redirect a
+        # host. A reader on our own stdin would race with those of the other hosts.
+        self._config = fabric.Config(
+            lazy=True, ssh_config=paramiko.SSHConfig(), overrides={"run": {"in_stream": False}}
+        )
 
     def __enter__(self) -> Connections:
         return self
@@ -93,7 +105,7 @@ class Connections:
         while True:
             try:
                 with holding(slot.turn, cancel):
-                    if not (slot.connection and slot.connection.is_connected):
+                    if not slot.connection.is_connected:
                         self._connect(host, slot, cancel)
                 return slot.connection
             except Unreachable as error:
@@ -111,15 +123,13 @@ class Connections:
 
     def seen_key(self, host: Host) -> str:
         """The host key, as `TYPE BASE64`, of the last login. Logs in if there has been none."""
-        if not (slot := self._slot(host)).seen_key:
-            self.open(host)
-        return str(slot.seen_key)
+        return self._slot(host).seen_key or host_key(self.open(host).transport)
 
     def drop(self, host: Host) -> None:
         """Hang up, which wakes whoever reads from the host. The next `open` logs in afresh."""
         with self._lock:
             slot = self._slots.get(host)
-        if slot and slot.connection and slot.connection.transport:
+        if slot and slot.connection.transport:
             slot.connection.transport.close()
 
     def close(self) -> None:
@@ -131,7 +141,13 @@ class Connections:
 
     def _slot(self, host: Host) -> _Slot:
         with self._lock:
-            return self._slots.setdefault(host, _Slot())
+            if host not in self._slots:
+                connection = _PinnedConnection(
+                    host.address, login_name(host), host.port, self._config
+                )
+                connection._reconnect = lambda: self.open(host)
+                self._slots[host] = _Slot(connection)
+            return self._slots[host]
 
     def _connect(self, host: Host, slot: _Slot, cancel: threading.Event | None) -> None:
         with self._lock:
@@ -139,31 +155,16 @@ class Connections:
             gate = self._gates.setdefault(
                 routes.server_of(host), threading.Semaphore(LOGINS_PER_SERVER)
             )
+        self._credentials.given_key(host)  # a bad key is bad input, whether or not the host is up
         trust = HostTrust(host, self._known_hosts, self._published_keys)
         with holding(gate, cancel):
-            try:
-                stream = self._open_stream(host, cancel)
-            except Unreachable:
-                self._credentials.given_key(host)  # a bad key is bad input, also if a host is down
-                raise
-            from tpustack.ssh.client import PinnedConnection, fabric_config
-            from tpustack.ssh.handshake import log_in, login_name
-
+            stream = self._open_stream(host, cancel)
             transport = log_in(host, stream, trust, self._credentials, cancel)
         try:
             raise_if_cancelled(cancel)
             with self._lock:
                 self._raise_if_closed()
                 slot.seen_key = trust.seen
-                if self._config is None:
-                    self._config = fabric_config()
-                slot.connection = slot.connection or PinnedConnection(
-                    host.address,
-                    login_name(host),
-                    host.port,
-                    self._config,
-                    partial(self.open, host),
-                )
                 slot.connection.attach(transport)
         except Cancelled:
             transport.close()
@@ -172,8 +173,6 @@ class Connections:
     def _open_stream(self, host: Host, cancel: threading.Event | None) -> routes.Stream:
         if not host.jumps:
             return routes.open_stream(host, cancel)
-        from tpustack.ssh.jumps import Gateway
-
         with self._lock:
             gateway = self._gateways.setdefault(host.jumps, Gateway(host.jumps, self._transport))
         return gateway.open_stream(host, cancel)

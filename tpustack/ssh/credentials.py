@@ -8,13 +8,11 @@ import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import paramiko
 
 from tpustack.base.errors import BadInput
 from tpustack.ssh.host import Host
-
-if TYPE_CHECKING:
-    import paramiko
 
 _DEFAULT_FILES = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 
@@ -32,8 +30,6 @@ class Credentials:
 
     def usual_keys(self, host: Host) -> Generator[paramiko.PKey, None, None]:
         """The agent's keys, then the default files. Close it, to hang up on the agent."""
-        import paramiko
-
         offered = set()
         # An agent's socket serves one request at a time, so each login opens its own.
         with suppress(paramiko.SSHException, OSError), closing(paramiko.Agent()) as agent:
@@ -62,8 +58,6 @@ class Credentials:
 
 
 def _parse_key(text: str, source: str) -> paramiko.PKey | None:
-    import paramiko
-
     # RSAKey comes last, as it misreads the other kinds instead of refusing them.
     for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
         try:

@@ -12,7 +12,7 @@ import paramiko
 from tpustack.base.errors import BadInput, TpustackError
 from tpustack.base.notices import Notify
 from tpustack.ssh.addresses import endpoint
-from tpustack.ssh.channels import channel_errors, close_channel, open_forward
+from tpustack.ssh.channels import CHANNEL_ERRORS, close_channel, open_forward
 from tpustack.ssh.connections import Connections
 from tpustack.ssh.failures import UnreachableForGood
 from tpustack.ssh.host import Host
@@ -88,7 +88,7 @@ class LocalForward:
         transport = self._transport
         try:
             channel = open_forward(transport, "localhost", self._port, CONNECT_SECONDS)
-        except channel_errors():
+        except CHANNEL_ERRORS:
             client.close()
             if transport.is_active():
                 self._say(f"Nothing answers on port {self._port} of {self.host.name}.")
@@ -118,7 +118,7 @@ class RemoteForward:
         transport: paramiko.Transport = self._connections.open(self._relay).transport
         try:
             transport.request_port_forward("0.0.0.0", self._port, self._accept)
-        except channel_errors() as error:
+        except CHANNEL_ERRORS as error:
             self._connections.drop(self._relay)
             raise TpustackError(
                 f"{self._relay.address} does not let this key listen on port {self._port}. Either "

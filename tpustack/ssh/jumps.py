@@ -12,7 +12,7 @@ import paramiko
 
 from tpustack.base.errors import Unreachable
 from tpustack.ssh import routes
-from tpustack.ssh.channels import channel_errors, open_forward
+from tpustack.ssh.channels import CHANNEL_ERRORS, open_forward
 from tpustack.ssh.failures import HostKeyChanged, UnreachableForGood, cannot_reach
 from tpustack.ssh.host import Host
 from tpustack.ssh.waiting import holding, in_background
@@ -40,7 +40,7 @@ class Gateway:
             forward = partial(open_forward, transport, host.address, host.port)
             try:
                 return in_background(partial(forward, routes.CONNECT_SECONDS), cancel)
-            except channel_errors() as error:
+            except CHANNEL_ERRORS as error:
                 refused = isinstance(error, paramiko.ChannelException)
                 if refused or in_background(partial(_answers, transport), cancel):
                     raise cannot_reach(host, _explain(jump, host, error)) from error
@@ -81,7 +81,7 @@ class Gateway:
 def _answers(transport: paramiko.Transport) -> bool:
     """Tells a silent host from a silent jump host. A refusal is an answer too."""
     started = time.monotonic()
-    with suppress(*channel_errors()):
+    with suppress(*CHANNEL_ERRORS):
         transport.open_session(timeout=PROBE_SECONDS).close()
         return True
     return transport.is_active() and time.monotonic() - started < PROBE_SECONDS
