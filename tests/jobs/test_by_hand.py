@@ -59,7 +59,7 @@ class Pod:
         return self.shell(index, f"tmux -S .tpustack/jobs/{name}/tmux display -p {PIDS}")
 
     def statuses(self, name):
-        return survey(self.hosts, self.connections).workers_of(name)
+        return survey(self.hosts, self.connections).jobs[name]
 
     def ended(self, name):
         self.everywhere(f"flock -s -w 100 .tpustack/jobs/{name}/keeper.lock true")

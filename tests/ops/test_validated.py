@@ -17,7 +17,7 @@ FILES = {"dev.yaml": FILE, "base.yaml": BASE, "site.yaml": PLAY, "data.txt": "1"
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setenv("TPUSTACK_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("TPUSTACK_CACHE_DIR", str(tmp_path / "cache"))
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     assert validated.count_tpus(tmp_path / "dev.yaml") == 3
@@ -40,7 +40,7 @@ def test_a_change_to_anything_that_it_reads_is_noticed(file, name):
 
 
 def test_a_damaged_note_is_passed_over(file):
-    [note] = (file.parent / "data/validated").iterdir()
+    [note] = (file.parent / "cache/validated").iterdir()
     for text in ("", "[]", '{"files": {}}'):
         note.write_text(text)
         assert validated.count_tpus(file) == 3

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tpustack.base.errors import BadInput
 from tpustack.base.files import write_whole
-from tpustack.base.folders import data_folder
+from tpustack.base.folders import cache_folder
 from tpustack.base.version import __version__
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def count_tpus(file: Path) -> int:
     """Loads the file, unless all that it reads is as it was when it last passed."""
     key = hashlib.sha256(os.fsencode(f"{__version__} {file.absolute()}")).hexdigest()[:16]
-    note = data_folder() / "validated" / f"{key}.json"
+    note = cache_folder() / "validated" / f"{key}.json"
     with suppress(OSError, ValueError, KeyError, TypeError):
         passed = json.loads(note.read_bytes())
         if _stamps(passed["files"]) == passed["files"]:
