@@ -11,7 +11,7 @@ from typing import Any
 import pulumi
 import pulumi_gcp as gcp
 
-from .plugin import GET_VERSION, is_started_by_engine
+from .plugin import GET_VERSION, is_started_by_engine, require_plugin
 
 # With Python's default of 5 ms, the program would hardly get a turn to talk to the engine.
 _TURN_SECONDS = 0.0002
@@ -33,6 +33,7 @@ _will_need_plugin = threading.Event()
 
 def expect_plugin() -> None:
     """A program with only a Network needs no plugin of ours, so none is started without this."""
+    require_plugin()
     _will_need_plugin.set()
 
 

@@ -24,7 +24,7 @@ from .compute_sdk import expect_plugin
 from .guard import guarded, recorded_machines
 from .inputs import EnvironmentArgs
 from .network import Network
-from .plugin import require_plugin, start_plugin
+from .plugin import start_plugin
 from .project import project_for
 from .proxy_vm import ProxyVm
 from .shared_keys import machine_names
@@ -69,7 +69,6 @@ class Environment(pulumi.ComponentResource):
         super().__init__("tpustack:index:Environment", name, None, _within_grant(spec, opts))
         names = machine_names(name, [*spec.every_tpu, *spec.proxies], opts, recorded_machines())
         child = pulumi.ResourceOptions(parent=self)
-        require_plugin()
         expect_plugin()
         self.network = Network(
             name,

@@ -46,9 +46,9 @@ def check(args: Args) -> None:
 def prepare(args: Args, controller: Controller) -> Args:
     source, content = args["src"], args["content"]
     if isinstance(source, dict) and source.get("size", _SMALL_BYTES) < _SMALL_BYTES:
-        text = controller.read_offered(source).decode("utf-8", "surrogateescape")
-        if len(_as_bytes(text)) == source["size"]:  # or it was edited since
-            return {**args, "src": {**source, "text": text}}
+        data = controller.read_offered(source)
+        if len(data) == source["size"]:  # or it was edited since
+            return {**args, "src": {**source, "text": data.decode("utf-8", "surrogateescape")}}
     if content is None or isinstance(content, str):
         return args
     text = json.dumps(content) if isinstance(content, (dict, list)) else str(content)
